@@ -3,6 +3,7 @@
 ``import pytree`` replaces ``import torch.utils._pytree as pytree``.
 """
 
+from . import _pickles
 from ._classes.dataclasses import dataclass, field, register_dataclass
 from ._classes.functions import (
     is_constant_class,
@@ -41,11 +42,11 @@ from ._core.tuples import (
     is_structseq_instance,
     structseq,
 )
-from ._display.diagram import tree_diagram
-from ._display.pretty import tree_pformat, tree_pprint
-from ._display.summary import tree_summary
-from ._frameworks.sharing import share_with
-from ._ops.diff import tree_diff
+from ._inspect.diagram import tree_diagram
+from ._inspect.diff import tree_diff
+from ._inspect.printer import tree_pformat, tree_pprint
+from ._inspect.summary import tree_summary
+from ._interop.sharing import share_with
 from ._ops.flatten import (
     arg_tree_leaves,
     tree_flatten,
@@ -71,7 +72,7 @@ from ._ops.names import tree_to_dict, tree_update
 from ._ops.paths import key_get, tree_flatten_with_path, tree_leaves_with_path, tree_map_with_path
 from ._ops.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
 from ._ops.reshape import tree_broadcast, tree_transpose, tree_transpose_map
-from ._storage.public import load, save, treespec_dumps, treespec_loads
+from ._storage.api import load, save, treespec_dumps, treespec_loads
 
 __all__ = [
     "ENGINE",
@@ -150,3 +151,5 @@ __all__ = [
     "treespec_tuple",
     "unregister_pytree_node",
 ]
+
+_pickles.keep_loading(globals())

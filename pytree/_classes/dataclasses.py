@@ -5,10 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform, overload
 
-from .._core import hooks, registry
+from .._core import registry
+from .._core.attributes import assemble
+from .._core.children import holds_array
+from .._core.describe import describe
 from .._core.engine import tracing
+from .._core.errors import located
 from .._core.keys import GetAttrKey
-from .._core.level import holds_array, misuse
 from .._core.nodes import Fields, NodeDef
 from .functions import OPTIONS, define, register_again
 
@@ -29,8 +32,8 @@ def _static_value(obj: Any, name: str) -> Any:
         except TypeError:
             problem = "is not hashable. Use a tuple, frozenset or frozen dataclass instead"
     if problem:
-        raise misuse(
-            f"The static field {type(obj).__name__}.{name} = {hooks.describe(value)} {problem}."
+        raise located(
+            f"The static field {type(obj).__name__}.{name} = {describe(value)} {problem}."
         )
     return value
 
@@ -69,14 +72,6 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: dict[str
     node = (cls, len(names), usual)
     fields = Fields(names, static, names + static, keys, calls_init, node, tuple(order))
     return define(cls, flatten, unflatten, **options)._replace(fields=fields)
-
-
-def assemble(cls: type, values: dict[str, Any]) -> Any:
-    """An instance with these attributes, made without its constructor."""
-    obj: Any = object.__new__(cls)
-    for name, value in values.items():
-        object.__setattr__(obj, name, value)
-    return obj
 
 
 def register_dataclass(

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from .._core import registry
-from .._core.level import checked_pair, misuse
+from .._core.children import checked_pair
+from .._core.errors import located
 from .functions import OPTIONS, define
 
 C = TypeVar("C", bound=type)
@@ -107,7 +108,6 @@ class PyTreeNode:
         2
     """
 
-    __module__ = "pytree"
     __slots__ = ()
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -123,9 +123,9 @@ class PyTreeNode:
 
     def tree_flatten(self) -> tuple[Iterable[Any], Any]:
         """Return ``(children, aux)``, where ``aux`` is the static data needed to rebuild."""
-        raise misuse(_lacks(type(self), "tree_flatten"))
+        raise located(_lacks(type(self), "tree_flatten"))
 
     @classmethod
     def tree_unflatten(cls, aux: Any, children: Any) -> Self:
         """Return an instance for the static data and a tuple of children."""
-        raise misuse(_lacks(cls, "tree_unflatten"))
+        raise located(_lacks(cls, "tree_unflatten"))

@@ -2,30 +2,23 @@
 
 from collections import namedtuple
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NoReturn
 
-from . import hooks
-from .keys import SequenceKey, clip, where
-from .level import expand, holds_array
-from .nodes import DICTS, MAX_DEPTH, Node, Nodes, dict_keys, node_keys, type_name
-from .registry import lookup
-from .text import settings
+from .children import Level, expand, holds_array
+from .describe import describe
+from .errors import place, refuse_depth
+from .keys import SequenceKey, where
+from .nodes import DICTS, Node, Nodes, dict_keys, type_name
+from .preorder import arities, preorder
+from .registry import spec_keys
+from .spec_text import settings
+from .text import clip
 
 AGAINST_SPEC, AGAINST_RESULT = -1, -2
 
 
-def place(error: BaseException, path: Sequence[Any], doing: str) -> None:
-    """Put the path in the message of our own error, or in a note on anyone else's."""
-    with suppress(Exception):  # a key that will not print must not replace the real error
-        if vars(error).pop("_wants_path", False):
-            error.args = (f"At {where(path)}: {error.args[0]}",)
-        else:
-            error.add_note(f"while {doing} at {where(path)}")
-
-
-def _look_again(obj: Any) -> tuple[Node, Sequence[Any], list[Any]] | None:
+def _look_again(obj: Any) -> Level | None:
     """`expand` for a second look, when the tree may have changed or its functions may fail."""
     try:
         return expand(obj)
@@ -48,19 +41,14 @@ def path_along(trail: Sequence[Any]) -> list[Any]:
 
 def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     """The path of `nodes[index]`. The tree, if there is one, supplies custom nodes' keys."""
-    steps: list[list[Any]] = []  # [node, position of the child in hand] for each ancestor
-    for node in nodes[:index]:
-        if node is not None and node[1]:
-            steps.append([node, 0])
-            continue
-        while True:
-            steps[-1][1] += 1
-            if steps[-1][1] < steps[-1][0][1]:
-                break
-            steps.pop()
+    found = list(preorder(arities([*nodes[:index], None])))
+    steps: list[Any] = []
+    while (step := found[index]).depth:
+        index = step.parent
+        steps.append((nodes[index], step.position))
     path = []
-    for node, position in steps:
-        key = node_keys(node, lookup(node[0]))[position]
+    for node, position in reversed(steps):
+        key = spec_keys(node)[position]
         _, keys, children = _look_again(tree) or (None, (), ())
         if isinstance(key, SequenceKey) and len(keys) == node[1]:
             key = keys[position]
@@ -72,19 +60,9 @@ def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     return path
 
 
-def too_deep(trail: Sequence[Any], path: Sequence[Any] | None = None) -> NoReturn:
+def too_deep(trail: Sequence[Any]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    seen: dict[int, int] = {}
-    for depth, obj in enumerate(trail):
-        first = seen.setdefault(id(obj), depth)
-        if first != depth:
-            path = path_along(trail[: depth + 1]) if path is None else path[:depth]
-            raise RecursionError(
-                f"The tree has a cycle: the {clip(type(obj).__name__, 60)} at {where(path)} "
-                f"is the one at {where(path[:first])}."
-            )
-    path = path_along(trail) if path is None else path
-    raise RecursionError(f"The tree is deeper than the limit of {MAX_DEPTH:,} at {where(path)}.")
+    refuse_depth(trail, path_along(trail))
 
 
 def failed_flatten(error: Exception, trail: Sequence[Any]) -> None:
@@ -134,7 +112,7 @@ def refuse_arrays(error: Exception, nodes: Nodes, path: Sequence[Any]) -> None:
 
 
 def _some(keys: Sequence[Any]) -> str:
-    text = ", ".join([clip(hooks.describe(key), 30) for key in keys[:3]])
+    text = ", ".join([clip(describe(key), 30) for key in keys[:3]])
     return f"{text} and {len(keys) - 3:,} more" if len(keys) > 3 else text
 
 
@@ -164,7 +142,7 @@ def mismatch(nodes: Nodes, index: int, tree: Any, obj: Any, names: tuple[str, st
     """Report that `obj`, somewhere in `tree`, is not what `nodes[index]` calls for."""
     node, found = nodes[index], _look_again(obj)
     other = found[0] if found else None
-    got = _holding(other, node) if other else f"a leaf, {hooks.describe(obj)}"
+    got = _holding(other, node) if other else f"a leaf, {describe(obj)}"
     raise ValueError(
         f"The structures differ at {where(path_to(nodes, index, tree))}:\n"
         f"  {names[0]}: {clip(_holding(node, other), 140)}\n"

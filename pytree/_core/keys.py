@@ -1,10 +1,10 @@
 """Key entries, and paths as text."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from . import hooks
+from .text import clip
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -90,11 +90,6 @@ class GetAttrKey:
         return getattr(obj, self.name)
 
 
-# Set afterwards: @dataclass looks into the module that a class claims.
-for _cls in (KeyEntry, SequenceKey, MappingKey, GetAttrKey):
-    _cls.__module__ = "pytree"
-
-
 _POSITIONS: list[Any] = [SequenceKey(index) for index in range(256)]
 
 
@@ -118,7 +113,19 @@ def keystr(kp: Iterable[Any], *, simple: bool = False, separator: str = "") -> s
         >>> pytree.keystr(path, simple=True, separator="/")
         'layers/0/w'
     """
-    return separator.join([label(key) if simple else str(key) for key in kp])
+    return dotted(kp, separator) if simple else separator.join([str(key) for key in kp])
+
+
+# Other libraries' key classes, as "package.Class", each with a function that gives our key.
+_FOREIGN_KEYS: dict[str, Callable[[Any], Any]] = {
+    "torch.SequenceKey": lambda key: SequenceKey(key.idx),
+    "torch.MappingKey": lambda key: MappingKey(key.key),
+    "torch.GetAttrKey": lambda key: GetAttrKey(key.name),
+    "jaxlib.SequenceKey": lambda key: SequenceKey(key.idx),
+    "jaxlib.FlattenedIndexKey": lambda key: SequenceKey(key.key),
+    "jaxlib.DictKey": lambda key: MappingKey(key.key),
+    "jaxlib.GetAttrKey": lambda key: GetAttrKey(key.name),
+}
 
 
 def adopt(key: Any) -> Any:
@@ -126,7 +133,7 @@ def adopt(key: Any) -> Any:
     cls = type(key)
     if cls is MappingKey or cls is GetAttrKey or cls is SequenceKey:
         return key
-    convert = hooks.FOREIGN_KEYS.get(f"{cls.__module__.partition('.')[0]}.{cls.__name__}")
+    convert = _FOREIGN_KEYS.get(f"{cls.__module__.partition('.')[0]}.{cls.__name__}")
     return key if convert is None else convert(key)
 
 
@@ -140,12 +147,9 @@ def label(key: Any) -> str:
     return key.name if isinstance(key, GetAttrKey) else str(key)
 
 
-def clip(text: str, limit: int) -> str:
-    """Cut the middle out of a text that is longer than `limit`."""
-    if len(text) <= limit:
-        return text
-    half = (limit - 3) // 2
-    return f"{text[:half]}...{text[-half:]}"
+def dotted(path: Iterable[Any], separator: str = ".") -> str:
+    """A path as a name such as "layers.0.weight"."""
+    return separator.join([label(key) for key in path])
 
 
 def where(path: Sequence[Any]) -> str:

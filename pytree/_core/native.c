@@ -36,12 +36,12 @@ enum { F_NAMES, F_STATIC, F_ARGUMENTS, F_KEYS, F_INIT, F_NODE }; /* nodes.Fields
 
 #define IMPORTS(X) \
     X("collections", defaultdict) X("collections", deque) X("collections", namedtuple) \
-    X("sys", modules) X("pytree._core.hooks", SOURCES) X("pytree._core.nodes", MAX_DEPTH) \
+    X("sys", modules) X("pytree._core.registry", SOURCES) X("pytree._core.nodes", MAX_DEPTH) \
     X("pytree._core.keys", SequenceKey) X("pytree._core.keys", MappingKey) \
     X("pytree._core.keys", GetAttrKey) X("pytree._core.tuples", plain_arity) \
     X("pytree._core.registry", NODES) X("pytree._core.registry", lookup) \
-    X("pytree._core.registry", require) X("pytree._core.level", checked_pair) \
-    X("pytree._core.level", child_keys) X("pytree._core.explain", too_deep) \
+    X("pytree._core.registry", require) X("pytree._core.children", checked_pair) \
+    X("pytree._core.children", child_keys) X("pytree._core.explain", too_deep) \
     X("pytree._core.explain", mismatched) X("pytree._core.explain", failed_flatten) \
     X("pytree._core.explain", failed_unflatten) X("pytree._core.explain", failed_leaf) \
     X("pytree._core.explain", failed_match)

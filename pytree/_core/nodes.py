@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
-from .tuples import is_namedtuple_class
+from .text import printable
 
 PyTree: TypeAlias = Any
 Context: TypeAlias = Any
@@ -87,14 +87,21 @@ NAMEDTUPLE = BUILTINS[namedtuple]
 
 def dict_keys(node: Node) -> tuple[Any, ...]:
     """The keys of a node that is one of the three dicts."""
-    keys: tuple[Any, ...] = node[2][1] if node[0] is defaultdict else node[2]
+    kind, _, context = node
+    keys: tuple[Any, ...] = context[1] if kind is defaultdict else context
     return keys
+
+
+def node_class(node: Node) -> Any:
+    """The class that a node rebuilds."""
+    kind, _, context = node
+    return context if kind is namedtuple else kind
 
 
 def type_name(node: Node) -> str:
     """The name of the class that a node rebuilds."""
-    cls = node[2] if node[0] is namedtuple else node[0]
-    return str(getattr(cls, "__name__", cls))
+    cls = node_class(node)
+    return printable(str(getattr(cls, "__name__", cls)))
 
 
 def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:
@@ -118,73 +125,3 @@ def public_context(kind: Any, context: Any, nodedef: NodeDef | None) -> Context:
     if nodedef is not None and nodedef.fields is not None:
         return [list(part) for part in context]
     return context
-
-
-def checked_node(kind: Any, arity: int, context: Context, nodedef: NodeDef | None) -> Node:
-    """A node from a public context. Raises ValueError if the context cannot be the node's."""
-    if kind is list or kind is tuple:
-        fits, wanted = context is None, "None"
-    elif kind is defaultdict:
-        wanted = "[default_factory, keys], with one distinct key for each child"
-        fits = _is_sequence(context, 2) and _are_keys(context[1], arity)
-        fits = fits and (context[0] is None or callable(context[0]))
-        context = fits and (context[0], tuple(context[1]))
-    elif kind in DICTS:
-        fits, wanted = _are_keys(context, arity), "a list with one distinct key for each child"
-        context = fits and tuple(context)
-    elif kind is deque:
-        wanted = "None or a maxlen that holds the children"
-        fits = context is None or (type(context) is int and arity <= context < 2**63)
-    elif kind is namedtuple:
-        wanted = "a namedtuple class with one field for each child"
-        fits = is_namedtuple_class(context) and len(context._fields) == arity
-    elif nodedef is not None and nodedef.fields is not None:
-        wanted = f"[field names, names of None fields] for the fields {nodedef.fields.order}"
-        fits = _are_fields(context, arity)
-        context = fits and tuple([tuple(part) for part in context])
-    else:
-        fits, wanted = True, ""
-    if not fits:
-        raise ValueError(f"The context of a {kind.__name__} of size {arity} must be {wanted}.")
-    return kind, arity, context
-
-
-def _is_sequence(value: Any, length: int | None = None) -> bool:
-    return isinstance(value, (list, tuple)) and length in (None, len(value))
-
-
-def _are_keys(keys: Any, count: int) -> bool:
-    try:
-        return _is_sequence(keys, count) and len(set(keys)) == count
-    except TypeError:
-        return False
-
-
-def _are_fields(context: Any, arity: int) -> bool:
-    if not (_is_sequence(context) and len(context) in (2, 4) and all(map(_is_sequence, context))):
-        return False
-    names = [name for part in context[:3] for name in part]
-    return (
-        len(context[0]) == arity
-        and (len(context) == 2 or len(context[2]) == len(context[3]))
-        and all(type(name) is str for name in names)
-        and _are_keys(names, len(names))
-    )
-
-
-def subtree_end(nodes: Nodes, start: int) -> int:
-    """The index just past the subtree that begins at `start`."""
-    pending = 1
-    while pending:
-        node = nodes[start]
-        pending += -1 if node is None else node[1] - 1
-        start += 1
-    return start
-
-
-def fold(nodes: Nodes, leaf: Any, combine: Callable[[Node, list[Any]], Any]) -> Any:
-    """Combine a structure from the leaves up, without recursion."""
-    stack: list[Any] = []
-    for node in reversed(nodes):
-        stack.append(leaf if node is None else combine(node, [stack.pop() for _ in range(node[1])]))
-    return stack[0]

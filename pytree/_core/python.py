@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from . import explain
+from .children import checked_pair, child_keys, match
 from .keys import KeyPath, MappingKey, positions
-from .level import checked_pair, child_keys, match
 from .nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, node_keys
 from .registry import lookup, require
 

@@ -6,8 +6,8 @@ from collections import namedtuple
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import hooks
-from .nodes import BUILTINS, NAMEDTUPLE, NodeDef, PrettyFn
+from .describe import describe
+from .nodes import BUILTINS, NAMEDTUPLE, Context, Node, NodeDef, PrettyFn, node_keys, public_context
 from .tuples import is_namedtuple_class
 
 
@@ -19,6 +19,19 @@ class LeafDef(NamedTuple):
     to_tree: Callable[[Any], Any] | None
     from_tree: Callable[[Any], Any] | None
 
+
+class Source(NamedTuple):
+    """Another library's registry, read live. The C engine reads the first two fields."""
+
+    module: str  # looked up in sys.modules, never imported
+    table: str  # the module's attribute that answers `cls in table`
+    adapt: Callable[[type], NodeDef]  # for a class in the table
+    named: Callable[[str], type | None]  # a serialized name -> its class
+
+
+SOURCES: list[Source] = []
+# Called with (cls, nodedef) at each registration, and with (cls, None) to undo one.
+LISTENERS: list[Callable[[type, NodeDef | None], None]] = []
 
 NODES: dict[Any, NodeDef] = dict(BUILTINS)
 LEAVES: dict[type, LeafDef] = {}
@@ -39,10 +52,9 @@ def lookup(cls: Any) -> NodeDef | None:
 
 def foreign(cls: Any) -> NodeDef | None:
     """What another library's registry says of `cls`."""
-    for source in hooks.SOURCES:
-        if cls in getattr(sys.modules.get(source[0]), source[1], ()):
-            adapted: NodeDef = source.adapt(cls)
-            return adapted
+    for source in SOURCES:
+        if cls in getattr(sys.modules.get(source.module), source.table, ()):
+            return source.adapt(cls)
     return None
 
 
@@ -54,6 +66,18 @@ def require(cls: Any) -> NodeDef:
     return nodedef
 
 
+def spec_keys(node: Node) -> list[Any]:
+    """The keys of a node's children, as far as a spec tells them."""
+    kind, _, _ = node
+    return node_keys(node, lookup(kind))
+
+
+def spec_context(node: Node) -> Context:
+    """A node's context as users see it."""
+    kind, _, context = node
+    return public_context(kind, context, lookup(kind))
+
+
 def default_name(cls: type) -> str:
     """The serialized name of a class that was given none."""
     return f"{cls.__module__}.{cls.__qualname__}"
@@ -62,7 +86,7 @@ def default_name(cls: type) -> str:
 def check_options(cls: Any, name: Any, **functions: Any) -> str:
     """Refuse what cannot be registered, and return the serialized name."""
     if not isinstance(cls, type):
-        raise TypeError(f"Only a class can be registered, not {hooks.describe(cls)}.")
+        raise TypeError(f"Only a class can be registered, not {describe(cls)}.")
     if cls in BUILTINS:
         raise ValueError(f"{cls.__name__} is already registered: it is a built-in node type.")
     for option, function in functions.items():
@@ -108,7 +132,7 @@ def _set(cls: type, definition: NodeDef | LeafDef | None) -> None:
         LEAVES[cls] = definition
     if definition is not None:
         NAMES.setdefault(definition.name, []).append(cls)
-    for listener in hooks.LISTENERS:
+    for listener in LISTENERS:
         listener(cls, NODES.get(cls))
 
 
@@ -128,7 +152,7 @@ def is_registered(cls: type) -> bool:
         (True, False)
     """
     if not isinstance(cls, type) and cls is not namedtuple:
-        raise TypeError(f"is_registered takes a class, not {hooks.describe(cls)}.")
+        raise TypeError(f"is_registered takes a class, not {describe(cls)}.")
     return lookup(cls) is not None
 
 
@@ -152,6 +176,6 @@ def unregister_pytree_node(cls: type) -> None:
     with LOCK:
         if cls in BUILTINS or not (cls in NODES or cls in LEAVES):
             raise ValueError(
-                f"Cannot unregister {hooks.describe(cls)}: it was not registered through pytree."
+                f"Cannot unregister {describe(cls)}: it was not registered through pytree."
             )
         _set(cls, None)

@@ -1,28 +1,20 @@
 """TreeSpec: a thin class around one flat tuple of nodes."""
 
-from collections import namedtuple
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import explain, hooks
+from . import explain, torch_spec
+from .describe import describe
 from .engine import engine, python, tracing
-from .keys import clip
-from .nodes import (
-    DICTS,
-    Context,
-    Node,
-    Nodes,
-    PyTree,
-    checked_node,
-    dict_keys,
-    public_context,
-    subtree_end,
-)
-from .registry import lookup
-from .text import structure_text
-from .tuples import structseq
+from .node_terms import make_node, node_terms
+from .nodes import DICTS, Context, Nodes, PyTree, dict_keys
+from .preorder import subtree_end
+from .registry import spec_context
+from .spec_text import structure_text
+from .text import clip
 
 _PICKLE_VERSION = 1
+_LEAF = (None, 0, None)
 
 
 class TreeSpec:
@@ -49,9 +41,11 @@ class TreeSpec:
         TreeSpec({'w': *, 'b': *})
         >>> spec == pytree.tree_structure({"w": 1, "b": 2})
         True
+
+    See Also:
+        :func:`treespec_dumps` writes one as text, and :func:`tree_diagram` draws one.
     """
 
-    __module__ = "pytree"
     __slots__ = ("__weakref__", "_bounds", "_nodes", "_num_leaves")
     _nodes: Nodes
     _num_leaves: int
@@ -69,9 +63,20 @@ class TreeSpec:
 
     @property
     def type(self) -> Any:
-        """The class of the root, ``collections.namedtuple`` for a namedtuple, or ``None``."""
-        root = self._nodes[0]
-        return None if root is None else root[0]
+        """The class of the root, ``collections.namedtuple`` for a namedtuple, or ``None``.
+
+        Returns:
+            What to pass as ``type`` to the constructor. It is ``None`` for a leaf.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).type
+            <class 'dict'>
+
+        See Also:
+            :attr:`context` and :meth:`children` are the rest of the root.
+        """
+        kind, _, _ = self._nodes[0] or _LEAF
+        return kind
 
     @property
     def context(self) -> Context:
@@ -80,55 +85,133 @@ class TreeSpec:
         That is a dict's keys, ``[default_factory, keys]`` for a defaultdict, a deque's ``maxlen``,
         a namedtuple's class, a dataclass's field names, a constant itself, or whatever a flatten
         function returned. For the built-in nodes and dataclasses you get a copy.
+
+        Returns:
+            What to pass as ``context`` to the constructor.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).context
+            ['w', 'b']
+
+        See Also:
+            :attr:`type` says which of these it is.
         """
         root = self._nodes[0]
-        return None if root is None else public_context(root[0], root[2], lookup(root[0]))
+        return None if root is None else spec_context(root)
 
     @property
     def num_leaves(self) -> int:
-        """The number of leaves."""
+        """The number of leaves.
+
+        Returns:
+            How many values :meth:`unflatten` takes.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).num_leaves
+            3
+
+        See Also:
+            :attr:`num_nodes` counts the containers too.
+        """
         return self._num_leaves
 
     @property
     def num_nodes(self) -> int:
-        """The number of containers and leaves together."""
+        """The number of containers and leaves together.
+
+        Returns:
+            At least 1, for the root.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).num_nodes
+            5
+
+        See Also:
+            :attr:`num_leaves` counts the leaves alone.
+        """
         return len(self._nodes)
 
     @property
     def num_children(self) -> int:
-        """The number of children of the root."""
-        root = self._nodes[0]
-        return 0 if root is None else root[1]
+        """The number of children of the root.
+
+        Returns:
+            0 for a leaf or an empty container.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).num_children
+            2
+
+        See Also:
+            :meth:`child` returns one of them.
+        """
+        _, arity, _ = self._nodes[0] or _LEAF
+        return arity
 
     @property
     def children_specs(self) -> list["TreeSpec"]:
-        """The same as :meth:`children`."""
+        """The same as :meth:`children`.
+
+        Returns:
+            A new list.
+
+        Example:
+            >>> pytree.tree_structure({"w": 1, "b": [2, 3]}).children_specs
+            [TreeSpec(*), TreeSpec([*, *])]
+
+        See Also:
+            :meth:`child` returns one alone.
+        """
         return self.children()
 
     def is_leaf(self) -> bool:
         """Return whether this is the spec of a single leaf.
 
+        Returns:
+            False for every container, even an empty one.
+
         Example:
             >>> pytree.tree_structure(1).is_leaf(), pytree.tree_structure([1]).is_leaf()
             (True, False)
+
+        See Also:
+            :func:`tree_is_leaf` asks the same of a value.
         """
         return self._nodes[0] is None
 
     def children(self) -> list["TreeSpec"]:
         """Return the specs of the root's children, in a new list.
 
+        Returns:
+            One spec for each child, from left to right.
+
         Example:
             >>> pytree.tree_structure(([1, 2], 3)).children()
             [TreeSpec([*, *]), TreeSpec(*)]
+
+        See Also:
+            :meth:`child` returns one alone.
         """
         return [self.child(index) for index in range(self.num_children)]
 
     def child(self, index: int) -> "TreeSpec":
         """Return the spec of one child of the root. A negative index counts from the end.
 
+        Args:
+            index: The position of the child.
+
+        Returns:
+            The structure of that child.
+
+        Raises:
+            IndexError: The root has no such child.
+
         Example:
             >>> pytree.tree_structure(([1, 2], 3)).child(0)
             TreeSpec([*, *])
+
+        See Also:
+            :meth:`children` returns all of them.
         """
         count = self.num_children
         if not -count <= index < count:
@@ -146,12 +229,21 @@ class TreeSpec:
 
         Dicts, OrderedDicts and defaultdicts match one another by key, in any order.
 
+        Args:
+            tree: A tree that begins with this structure, and may go deeper.
+
+        Returns:
+            A new list, in the order of this spec's leaves.
+
         Raises:
             ValueError: ``tree`` does not begin with this structure. The message has the path.
 
         Example:
             >>> pytree.tree_structure({"a": 0, "b": 0}).flatten_up_to({"b": [1, 2], "a": 3})
             [3, [1, 2]]
+
+        See Also:
+            :meth:`unflatten` is the inverse.
         """
         return (python if tracing() else engine).flatten_up_to(
             self._nodes, tree, explain.AGAINST_SPEC
@@ -160,12 +252,22 @@ class TreeSpec:
     def unflatten(self, leaves: Iterable[Any]) -> PyTree:
         """Return a tree with this structure and the given leaves.
 
+        Args:
+            leaves: One value for each leaf, from left to right.
+
+        Returns:
+            New containers around those very values.
+
         Raises:
             ValueError: The number of leaves is not :attr:`num_leaves`.
+            KeyError: A class in the spec is no longer registered.
 
         Example:
             >>> pytree.tree_structure({"a": 0, "b": [0]}).unflatten("xy")
             {'a': 'x', 'b': ['y']}
+
+        See Also:
+            :func:`tree_unflatten` is the same as a function.
         """
         if type(leaves) is not list:
             leaves = list(leaves)
@@ -181,11 +283,21 @@ class TreeSpec:
 
         This calls :func:`share_with` for torch, so torch can use every class in the spec.
 
+        Returns:
+            A spec that torch's own functions accept.
+
+        Raises:
+            ImportError: torch is not installed.
+            RuntimeError: torch is too old.
+
         Example:
             >>> pytree.tree_structure({"a": 0}).to_torch().unflatten([1])
             {'a': 1}
+
+        See Also:
+            :func:`tree_unflatten` and the other functions take torch's specs as they are.
         """
-        return hooks.to_torch(self._nodes)
+        return torch_spec.from_nodes(self._nodes)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
@@ -207,7 +319,7 @@ class TreeSpec:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The constructor's own terms, so that the layout of nodes is free to change.
-        rows = [n and (n[0], public_context(n[0], n[2], lookup(n[0])), n[1]) for n in self._nodes]
+        rows = [node and node_terms(node) for node in self._nodes]
         return TreeSpec, (None, None, ()), (_PICKLE_VERSION, rows)
 
     def __setstate__(self, state: Any) -> None:
@@ -237,24 +349,15 @@ class LeafSpec(TreeSpec, metaclass=_LeafSpecType):
     Example:
         >>> isinstance(pytree.tree_structure(1), pytree.LeafSpec)
         True
+
+    See Also:
+        :func:`treespec_leaf` returns one.
     """
 
-    __module__ = "pytree"
     __slots__ = ()
 
     def __init__(self) -> None:
         super().__init__(None, None, ())
-
-
-def make_node(kind: Any, context: Context, arity: int) -> Node:
-    """A node from the terms of TreeSpec's constructor, all of them checked."""
-    if kind is structseq:
-        kind, context = context, None
-    if not isinstance(kind, type) and kind is not namedtuple:
-        raise TypeError(f"The type of a node must be a class, not {hooks.describe(kind)}.")
-    if type(arity) is not int or arity < 0:
-        raise ValueError(f"A node cannot have {hooks.describe(arity)} children.")
-    return checked_node(kind, arity, context, lookup(kind))
 
 
 def from_nodes(nodes: Nodes) -> TreeSpec:
@@ -269,20 +372,25 @@ def as_spec(spec: Any) -> TreeSpec:
     """One of our specs or torch's, as ours."""
     if isinstance(spec, TreeSpec):
         return spec
-    nodes = hooks.from_torch(spec)
-    if nodes is None:
+    if not torch_spec.is_one(spec):
         raise TypeError(
-            f"Expected a TreeSpec, as tree_structure returns, but got {hooks.describe(spec)}."
+            f"Expected a TreeSpec, as tree_structure returns, but got {describe(spec)}."
         )
-    return from_nodes(nodes)
+    return from_nodes(torch_spec.to_nodes(spec))
 
 
 def treespec_leaf() -> TreeSpec:
     """Return the spec of a single leaf.
 
+    Returns:
+        The spec that prints as ``*``.
+
     Example:
         >>> pytree.treespec_leaf()
         TreeSpec(*)
+
+    See Also:
+        :func:`treespec_tuple` and :func:`treespec_dict` build on it.
     """
     return from_nodes((None,))
 
@@ -290,12 +398,21 @@ def treespec_leaf() -> TreeSpec:
 def treespec_tuple(iterable: Iterable[TreeSpec] = (), /) -> TreeSpec:
     """Return the spec of a tuple whose items have the given specs.
 
+    Args:
+        iterable: The spec of each item.
+
+    Returns:
+        A spec whose root is a tuple.
+
     Raises:
         ValueError: An item is not a spec.
 
     Example:
         >>> pytree.treespec_tuple([pytree.treespec_leaf(), pytree.tree_structure([1, 2])])
         TreeSpec((*, [*, *]))
+
+    See Also:
+        :func:`treespec_dict` builds a dict, and :class:`TreeSpec` any container.
     """
     return TreeSpec(tuple, None, _specs(dict(enumerate(iterable))))
 
@@ -305,12 +422,22 @@ def treespec_dict(
 ) -> TreeSpec:
     """Return the spec of a dict whose values have the given specs. Arguments are as for ``dict``.
 
+    Args:
+        mapping: The spec under each key, as a mapping or as pairs.
+        **kwargs: More specs, under string keys.
+
+    Returns:
+        A spec whose root is a dict, with its keys in the order given.
+
     Raises:
         ValueError: A value is not a spec.
 
     Example:
         >>> pytree.treespec_dict(w=pytree.treespec_leaf())
         TreeSpec({'w': *})
+
+    See Also:
+        :func:`treespec_tuple` builds a tuple, and :class:`TreeSpec` any container.
     """
     children = dict(mapping, **kwargs)
     return TreeSpec(dict, list(children), _specs(children))
@@ -322,15 +449,27 @@ def _specs(children: dict[Any, Any]) -> list[TreeSpec]:
         try:
             specs.append(as_spec(child))
         except TypeError as error:
-            raise ValueError(f"At [{hooks.describe(key)}]: {error}") from None
+            raise ValueError(f"At [{describe(key)}]: {error}") from None
     return specs
 
 
 def treespec_pprint(treespec: TreeSpec) -> str:
     """Return a structure as text, with ``*`` for each leaf. No constructor runs.
 
+    Args:
+        treespec: One of this package's specs, or one of torch's.
+
+    Returns:
+        One line of text. As in torch, nothing is printed.
+
+    Raises:
+        TypeError: ``treespec`` is not a spec.
+
     Example:
         >>> pytree.treespec_pprint(pytree.tree_structure({"a": 1, "b": [2, 3]}))
         "{'a': *, 'b': [*, *]}"
+
+    See Also:
+        :func:`tree_pformat` shows a tree with its leaves.
     """
     return structure_text(as_spec(treespec)._nodes)

@@ -20,7 +20,6 @@ class structseq(tuple[T_co, ...]):
         True
     """
 
-    __module__ = "pytree"
     __slots__ = ()
 
     def __new__(cls, sequence: Any, dict: Any = ...) -> "structseq[T_co]":

@@ -1,48 +1,56 @@
-"""The walk for functions that need to see containers as well as leaves."""
+"""The one walk over live trees, for functions that need to see containers as well as leaves."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from . import explain
+from .children import key_at
+from .errors import place, refuse_depth
 from .nodes import MAX_DEPTH
 
-Level: TypeAlias = tuple[Sequence[Any] | None, Sequence[Any]]
+Branches: TypeAlias = tuple[Sequence[Any] | None, Sequence[Any]]
 
 
-def walk(tree: Any, visit: Callable[[Any, list[Any]], Level | None]) -> Iterator[Any]:
+def _keyed(trail: list[Any], path: list[Any]) -> list[Any]:
+    steps = zip(trail, path, strict=True)
+    return [key_at(obj, step) if type(step) is int else step for obj, step in steps]
+
+
+def walk(tree: Any, visit: Callable[[Any, list[Any]], Branches | None]) -> Iterator[Any]:
     """Call `visit(obj, path)` in pre-order, and yield each object for which it returns None.
 
     For a container, `visit` returns the keys and the children. `path` changes as the walk goes
-    on. A `visit` that has no use for it may give None for the keys.
+    on. A `visit` that has no use for keys may give None for them, and finds positions in `path`.
     """
     path: list[Any] = []
     trail: list[Any] = []
-    stack: list[list[Any]] = []  # [keys, children, position of the next child] for each ancestor
+    stack: list[Iterator[tuple[Any, Any]]] = []
     obj = tree
     while True:
         try:
-            level = visit(obj, path)
+            branches = visit(obj, path)
         except Exception as error:
-            keyless = stack and stack[-1][0] is None
-            explain.place(
-                error, explain.path_along([*trail, obj]) if keyless else path, "reading the value"
-            )
+            place(error, _keyed(trail, path), "reading the value")
             raise
-        if level is None:
+        if branches is None:
             yield obj
         else:
             depth = len(trail)
             if depth > 3 and (obj is trail[depth // 2] or depth == MAX_DEPTH):
-                explain.too_deep([*trail, obj], None if level[0] is None else path)
+                refuse_depth([*trail, obj], _keyed(trail, path))
+            keys, children = branches
             trail.append(obj)
             path.append(None)
-            stack.append([level[0], level[1], 0])
-        while stack and stack[-1][2] == len(stack[-1][1]):
+            stack.append(enumerate(children) if keys is None else zip(keys, children, strict=True))
+        while stack and (branch := next(stack[-1], None)) is None:
             stack.pop()
             trail.pop()
             path.pop()
-        if not stack:
+        if not stack or branch is None:
             return
-        keys, children, position = stack[-1]
-        path[-1], obj = None if keys is None else keys[position], children[position]
-        stack[-1][2] = position + 1
+        path[-1], obj = branch
+
+
+def visit_all(tree: Any, visit: Callable[[Any, list[Any]], Branches | None]) -> None:
+    """`walk` to the end, for the effects of `visit`."""
+    for _ in walk(tree, visit):
+        pass

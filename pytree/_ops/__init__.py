@@ -1,1 +1,1 @@
-"""Functions over trees: flatten, map, paths, reshape, diff."""
+"""Functions over trees: flatten, map, paths, names and reshape."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from .._core.children import split
 from .._core.engine import engine, python, traced_as, tracing
-from .._core.level import split
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec

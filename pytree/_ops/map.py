@@ -6,7 +6,8 @@ import typing
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._core import explain, hooks
+from .._core import explain
+from .._core.describe import describe
 from .._core.engine import engine, python, tracing
 from .._core.nodes import IsLeaf, PyTree
 from .flatten import tree_flatten
@@ -62,7 +63,7 @@ def _only(selector: Types | Callable[[Any], bool]) -> Callable[[Fn], Fn]:
     if callable(test):
         return lambda func: lambda x: func(x) if test(x) else x
     raise TypeError(
-        f"Expected a type, a tuple or union of types, or a predicate, not {hooks.describe(test)}."
+        f"Expected a type, a tuple or union of types, or a predicate, not {describe(test)}."
     )
 
 

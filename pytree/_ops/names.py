@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from .._core import hooks
-from .._core.keys import keystr, where
-from .._core.level import expand
+from .._core.children import expand
+from .._core.describe import describe
+from .._core.keys import dotted, where
 from .._core.nodes import IsLeaf, Node, PyTree
-from .._core.outline import Outline
+from .._core.places import Outline
 from .._core.spec import from_nodes
-from .._core.walk import Level, walk
+from .._core.walk import Branches, visit_all
 from .paths import tree_leaves_with_path
 
 T = TypeVar("T")
@@ -30,12 +30,12 @@ def tree_to_dict(tree: PyTree, *, separator: str = ".", is_leaf: IsLeaf = None) 
     pairs = tree_leaves_with_path(tree, is_leaf)
     flat: dict[str, Any] = {}
     for path, leaf in pairs:
-        name = keystr(path, simple=True, separator=separator)
+        name = dotted(path, separator)
         if name in flat:
             first = pairs[list(flat).index(name)][0]
             raise ValueError(
                 f"The leaves at {where(first)} and {where(path)} would both be named "
-                f"{hooks.describe(name)}. Rename a key, or pass another separator."
+                f"{describe(name)}. Rename a key, or pass another separator."
             )
         flat[name] = leaf
     return flat
@@ -63,15 +63,15 @@ def tree_update(
         {'layers': [{'w': 1}, {'w': 0}]}
     """
     if not isinstance(updates, Mapping):
-        raise TypeError(f"updates must map names to values, but is {hooks.describe(updates)}.")
+        raise TypeError(f"updates must map names to values, but is {describe(updates)}.")
     rows: list[tuple[Any, Node | None, Sequence[Any] | None]] = []
 
-    def visit(obj: Any, _: object) -> "Level | None":  # torch.compile cannot trace this |
-        level = None if is_leaf is not None and is_leaf(obj) else expand(obj)
-        rows.append((obj, None, None) if level is None else (obj, level[0], level[1]))
-        return None if level is None else (level[1], level[2])
+    def visit(obj: Any, _: object) -> "Branches | None":  # torch.compile cannot trace this |
+        level = expand(obj, is_leaf)
+        rows.append((obj, None, None) if level is None else (obj, level.node, level.keys))
+        return None if level is None else (level.keys, level.children)
 
-    list(walk(tree, visit))
+    visit_all(tree, visit)
     outline = Outline([row[2] for row in rows], separator)
     places = [(outline.find(name), value) for name, value in updates.items()]
     order = sorted([index for index, _ in places])

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._core import explain, hooks
+from .._core.children import child_keys, split
+from .._core.describe import describe
 from .._core.engine import engine, python, tracing
+from .._core.errors import place
 from .._core.keys import NOT_A_KEY, KeyPath, MappingKey, SequenceKey, adopt
-from .._core.level import child_keys, split
 from .._core.nodes import BUILTINS, IsLeaf, PyTree
 from .._core.registry import lookup
 from .._core.spec import TreeSpec
@@ -66,7 +67,7 @@ def key_get(obj: Any, kp: KeyPath) -> Any:
         try:
             obj = _child(obj, adopt(key))
         except Exception as error:
-            explain.place(error, path, "fetching the value")
+            place(error, path, "fetching the value")
             raise
     return obj
 
@@ -89,5 +90,5 @@ def _child(obj: Any, key: Any) -> Any:
 
 def _get(obj: Any, key: Any) -> Any:
     if not hasattr(key, "get"):
-        raise AttributeError(NOT_A_KEY.format(hooks.describe(key)))  # torch's class
+        raise AttributeError(NOT_A_KEY.format(describe(key)))  # torch's class
     return key.get(obj)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import explain
+from .._core.children import match
 from .._core.engine import engine, python, tracing
-from .._core.level import match
-from .._core.nodes import IsLeaf, Node, Nodes, PyTree, subtree_end
+from .._core.nodes import IsLeaf, Node, Nodes, PyTree
+from .._core.preorder import subtree_end
 from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec, from_nodes
 from .flatten import tree_flatten, tree_is_leaf, tree_structure

@@ -15,11 +15,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from .._core import hooks, registry
-from .._core.level import misuse
+from .._arrays import dtypes, facts
+from .._core import registry
+from .._core.describe import describe
+from .._core.errors import located
 from .._core.nodes import BUILTINS, NodeDef
-from .._frameworks import arrays, values
-from .containers import (
+from .contexts import (
     find_node,
     is_enum,
     node_dumpable,
@@ -66,7 +67,7 @@ _SIMPLE_TAGS: dict[str, Callable[[Any], Any]] = {
     "bytearray": lambda text: bytearray(base64.b64decode(text, validate=True)),
     # A concrete path of the other system cannot be made here, so it takes this system's class.
     **{name: cls if name.startswith("Pure") else pathlib.Path for name, cls in _PATHS.items()},
-    **values.FROM_PLAIN,
+    **dtypes.FROM_PLAIN,
 }
 
 
@@ -82,7 +83,7 @@ def encode(value: Any, nan_tokens: bool = False, depth: int = 0) -> Any:
     if cls is float and (nan_tokens or math.isfinite(value)):
         return value
     if depth == MAX_VALUE_DEPTH:
-        raise misuse(f"A key, context or set can nest at most {MAX_VALUE_DEPTH} deep.")
+        raise located(f"A key, context or set can nest at most {MAX_VALUE_DEPTH} deep.")
 
     def inner(item: Any) -> Any:
         return encode(item, nan_tokens, depth + 1)
@@ -116,7 +117,7 @@ def _tagged(value: Any, inner: Callable[[Any], Any]) -> tuple[str, Any]:
         return cls.__name__, base64.b64encode(value).decode()
     if cls in _PATHS.values():
         return cls.__name__, value.as_posix()
-    if (plain := values.to_plain(value)) is not None:
+    if (plain := dtypes.to_plain(value)) is not None:
         return plain
     leafdef = registry.LEAVES.get(cls)
     if leafdef is not None and leafdef.to_tree is not None:
@@ -125,17 +126,17 @@ def _tagged(value: Any, inner: Callable[[Any], Any]) -> tuple[str, Any]:
     if nodedef is not None:
         node, children = split_whole(value, nodedef)
         return "node", [node_name(nodedef), inner(node_dumpable(node, nodedef)), inner(children)]
-    if values.has_state_dict(value):
+    if dtypes.has_state_dict(value):
         fix = "Save its .state_dict() instead."
     elif callable(value):
         fix = "Store its name instead, or leave it out."
-    elif arrays.library(value):
+    elif facts.library(value):
         fix = "An array can only be a leaf: not a key, part of a context or an item of a set."
     elif dataclasses.is_dataclass(value) and not not_fields(value):
         fix = f"Call pytree.register_dataclass({cls.__name__})."
     else:
         fix = f"Call pytree.register_leaf({cls.__name__}, to_tree=..., from_tree=...)."
-    raise misuse(f"A value of type {cls.__name__} cannot be stored. {fix}")
+    raise located(f"A value of type {cls.__name__} cannot be stored. {fix}")
 
 
 def decode(data: Any, depth: int = 0) -> Any:
@@ -171,7 +172,7 @@ def decode(data: Any, depth: int = 0) -> Any:
     if tag == "node":
         nodedef, children = find_node(data[0]), list(inner(data[2]))
         return rebuild(read_node(nodedef, inner(data[1]), len(children)), nodedef, children)
-    raise ValueError(f"{hooks.describe(tag)} is not a kind of value")
+    raise ValueError(f"{describe(tag)} is not a kind of value")
 
 
 def leaf_builder(name: Any) -> Any:
@@ -180,13 +181,13 @@ def leaf_builder(name: Any) -> Any:
 
 
 def encode_context(nodedef: NodeDef, value: Any, nan_tokens: bool = False) -> Any:
-    """`encode` for what `containers.dumpable` gave, with the advice that suits a context."""
+    """`encode` for what `contexts.dumpable` gave, with the advice that suits a context."""
     try:
         return encode(value, nan_tokens)
     except TypeError as error:
         if nodedef.type in BUILTINS:
             raise
-        raise misuse(
+        raise located(
             f"{error} It is in the context of {nodedef.type.__name__}, so to_dumpable_context and "
             "from_dumpable_context can also convert it."
         ) from error

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, clip, positions, where
+from .._arrays import buffers
+from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions, where
 from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH, PyTree
-from .._core.outline import Outline
-from .._frameworks import buffers
-from . import codec, containers, layout
-from .damage import cause, parse
+from .._core.places import Outline
+from .._core.text import clip
+from . import codec, contexts, header
+from .untrusted import cause, parse
 
 _FOREIGN = {
     b"PK\x03\x04": "it is a zip archive, as torch.save and numpy.savez write",
@@ -35,7 +36,7 @@ class _Reader:
         self.arrays: dict[str, tuple[Any, dict[Any, Any]]] = {}
         self.bytes: dict[str, bytes] = {}
         self.index = 0  # the record in hand, for error messages
-        library = layout.safetensors()
+        library = header.safetensors()
         try:  # this checks the header's size and nesting, and each tensor's extent
             with library.safe_open(name, "numpy", backend="pread"):
                 pass
@@ -44,15 +45,15 @@ class _Reader:
         # The library cannot give NumPy every dtype, so the bytes are read directly.
         self.length = os.fstat(file.fileno()).st_size
         self.start = 8 + int.from_bytes(file.read(8), "little")
-        self.header = json.loads(file.read(min(self.start, self.length) - 8))
-        metadata = self.header.pop("__metadata__", None) or {}
-        if layout.VERSION_KEY not in metadata and layout.TREE_KEY not in metadata:
+        self.entries = json.loads(file.read(min(self.start, self.length) - 8))
+        metadata = self.entries.pop("__metadata__", None) or {}
+        if header.VERSION_KEY not in metadata and header.TREE_KEY not in metadata:
             self.records = self.plain_records(buffers.plain_library(metadata.get("format")))
-        elif metadata[layout.VERSION_KEY] != layout.VERSION:
-            version = clip(metadata[layout.VERSION_KEY], 20)
+        elif metadata[header.VERSION_KEY] != header.VERSION:
+            version = clip(metadata[header.VERSION_KEY], 20)
             raise ValueError(f"it has format version {version}, which needs a newer pytree")
         else:
-            self.records = parse(metadata[layout.TREE_KEY])
+            self.records = parse(metadata[header.TREE_KEY])
         self.check_shape()
 
     def diagnose(self, error: Exception) -> str:
@@ -66,11 +67,11 @@ class _Reader:
 
     def plain_records(self, library: str) -> list[dict[str, Any]]:
         """The records of a flat dict, for a file from another tool."""
-        names = sorted(self.header)
+        names = sorted(self.entries)
         records = [{"node": BUILTINS[dict].name, "size": len(names), "context": names}]
         for name in names:
-            entry = self.header[name]
-            dtype = layout.DTYPES.get(entry["dtype"])
+            entry = self.entries[name]
+            dtype = header.DTYPES.get(entry["dtype"])
             if entry["dtype"] == "F4":  # two to a byte; `array` drops the axis added here
                 *outer, last = entry["shape"]
                 dtype, entry["shape"] = "float4_e2m1fn_x2", [*outer, last // 2, 1]
@@ -104,10 +105,8 @@ class _Reader:
         for self.index in range(start, end):
             record = self.records[self.index]
             if "node" in record:
-                nodedef = containers.find_node(record["node"])
-                node = containers.read_node(
-                    nodedef, codec.decode(record["context"]), record["size"]
-                )
+                nodedef = contexts.find_node(record["node"])
+                node = contexts.read_node(nodedef, codec.decode(record["context"]), record["size"])
                 if node[0] is namedtuple and [*node[2]._fields] != [k for _, k in record["keys"]]:
                     raise ValueError(f"the fields of {node[2].__name__} are not the saved ones")
                 plan[self.index] = node, nodedef
@@ -125,7 +124,7 @@ class _Reader:
 
     def make(self, record: dict[str, Any], planned: Any, children: list[Any]) -> Any:
         if planned is not None:
-            built = containers.rebuild(planned[0], planned[1], children)
+            built = contexts.rebuild(planned[0], planned[1], children)
             if "metadata" in record and planned[0][0] in DICTS:
                 built._metadata = codec.decode(record["metadata"])
             return built
@@ -141,7 +140,7 @@ class _Reader:
 
     def seek(self, name: str) -> int:
         """Go to a tensor's bytes, and return their number."""
-        first, last = self.header[name]["data_offsets"]
+        first, last = self.entries[name]["data_offsets"]
         if self.start + last > self.length:
             raise ValueError("it is truncated")
         self.file.seek(self.start + first)
@@ -156,12 +155,12 @@ class _Reader:
         name = record["array"]
         if name not in self.arrays:
             shape, stored = (
-                self.header[name]["shape"],
-                layout.DTYPES.get(self.header[name]["dtype"]),
+                self.entries[name]["shape"],
+                header.DTYPES.get(self.entries[name]["dtype"]),
             )
-            if record["dtype"] in layout.NATIVE and record["dtype"] != stored:
+            if record["dtype"] in header.NATIVE and record["dtype"] != stored:
                 raise ValueError(f"it is damaged: {name!r} is not an array of {record['dtype']}")
-            shape = shape if record["dtype"] in layout.NATIVE else shape[:-1]
+            shape = shape if record["dtype"] in header.NATIVE else shape[:-1]
             array = buffers.from_bytes(record, shape, self.seek(name), self.fill, self.device)
             self.arrays[name] = array, {}
         array, forms = self.arrays[name]
@@ -219,8 +218,8 @@ def _blaming(name: str, reader: _Reader | None) -> Iterator[None]:
 
 def read(path: Any, at: Any, device: Any) -> PyTree:
     """The work of `load`."""
-    name = layout.file_name(path, "call load(path)")
-    layout.safetensors()
+    name = header.file_name(path, "call load(path)")
+    header.safetensors()
     buffers.check_device(device)
     with open(name, "rb") as file:
         with _blaming(name, None):

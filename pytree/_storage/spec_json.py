@@ -4,23 +4,26 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from .._core import explain, hooks, registry
+from .._core import explain, registry
+from .._core.describe import describe
+from .._core.errors import located, place
 from .._core.keys import where
-from .._core.level import misuse
-from .._core.nodes import Node, NodeDef, public_context
-from .._core.spec import TreeSpec, as_spec, from_nodes, make_node
-from . import codec, containers
-from .damage import MAX_NESTING, cause, nesting, parse
+from .._core.node_terms import make_node, node_terms
+from .._core.nodes import Node, NodeDef
+from .._core.preorder import arities, preorder
+from .._core.spec import TreeSpec, as_spec, from_nodes
+from . import codec, contexts
 from .type_names import UnknownTypeError
+from .untrusted import MAX_NESTING, cause, nesting, parse
 
-_LEAF = '{"type": null, "context": null, "children_spec": []}'
+_LEAF = '{"type": null, "context": null, "children_spec": ['
 
 
 def dump_context(nodedef: NodeDef, context: Any) -> Any:
     """The "context" field: JSON data if the type has hooks, and otherwise JSON text in a string."""
-    value = containers.dumpable(nodedef, context)
+    value = contexts.dumpable(nodedef, context)
     data = codec.encode_context(nodedef, value, nan_tokens=True)
-    if not containers.has_hooks(nodedef):
+    if not contexts.has_hooks(nodedef):
         return json.dumps(data)
     if nodedef.from_dumpable is not None:
         # torch lets tuples become lists. Where the hook makes up for that, write what torch does.
@@ -33,22 +36,23 @@ def dump_context(nodedef: NodeDef, context: Any) -> Any:
 
 def load_context(nodedef: NodeDef, data: Any) -> Any:
     """The inverse of `dump_context`."""
-    return containers.undumpable(
-        nodedef, codec.decode(data if containers.has_hooks(nodedef) else parse(data))
+    return contexts.undumpable(
+        nodedef, codec.decode(data if contexts.has_hooks(nodedef) else parse(data))
     )
 
 
 def _check_protocol(protocol: Any) -> None:
     if type(protocol) is not int or protocol != 1:
-        raise ValueError(f"Unknown protocol {hooks.describe(protocol)}: the only one is 1.")
+        raise ValueError(f"Unknown protocol {describe(protocol)}: the only one is 1.")
 
 
 def _opening(node: Node, depth: int) -> str:
-    nodedef = registry.require(node[0])
-    context = json.dumps(dump_context(nodedef, public_context(node[0], node[2], nodedef)))
+    kind, public, _ = node_terms(node)
+    nodedef = registry.require(kind)
+    context = json.dumps(dump_context(nodedef, public))
     if 2 * depth + 2 + max(nesting(context), 3) > MAX_NESTING:
-        raise misuse(f"The JSON would nest more than {MAX_NESTING} deep. Use pickle.", ValueError)
-    name = json.dumps(containers.node_name(nodedef))
+        raise located(f"The JSON would nest more than {MAX_NESTING} deep. Use pickle.", ValueError)
+    name = json.dumps(contexts.node_name(nodedef))
     return f'{{"type": {name}, "context": {context}, "children_spec": ['
 
 
@@ -57,28 +61,20 @@ def dumps(treespec: TreeSpec, protocol: int | None) -> str:
     nodes = as_spec(treespec)._nodes
     _check_protocol(1 if protocol is None else protocol)
     parts = ["[1, "]
-    missing = [1]  # how many children each open container still lacks
-    for index, node in enumerate(nodes):
-        missing[-1] -= 1
+    for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
         try:
-            parts.append(_LEAF if node is None else _opening(node, len(missing) - 1))
+            text = _LEAF if node is None else _opening(node, step.depth)
         except Exception as error:
-            explain.place(error, explain.path_to(nodes, index), "dumping the node")
+            place(error, explain.path_to(nodes, step.number), "dumping the node")
             raise
-        if node is not None:
-            missing.append(node[1])
-        if node is None or not node[1]:
-            while len(missing) > 1 and not missing[-1]:
-                missing.pop()
-                parts.append("]}")
-            parts.append(", " if missing[-1] else "]")
-    return "".join(parts)
+        parts.append((", " if step.position else "") + text + "]}" * len(step.closed))
+    return "".join(parts) + "]"
 
 
 def loads(serialized: str | bytes) -> TreeSpec:
     """The work of `treespec_loads`."""
     if not isinstance(serialized, (str, bytes, bytearray)):
-        raise TypeError(f"Expected the text of a spec, but got {hooks.describe(serialized)}.")
+        raise TypeError(f"Expected the text of a spec, but got {describe(serialized)}.")
     text = serialized if isinstance(serialized, str) else serialized.decode()
     try:
         document = parse(text.removeprefix("\ufeff"))
@@ -109,5 +105,5 @@ def _read(entry: Any) -> Node | None:
     name, data, children = entry["type"], entry["context"], entry["children_spec"]
     if name is None and data is None and not children:
         return None
-    nodedef = containers.find_node(name)
+    nodedef = contexts.find_node(name)
     return make_node(nodedef.type, load_context(nodedef, data), len(children))

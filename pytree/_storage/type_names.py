@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._core import hooks, registry
-from .._core.keys import clip
-from .._core.level import misuse
+from .._core import registry
+from .._core.describe import describe
+from .._core.errors import located
+from .._core.text import clip
 
 
 class UnknownTypeError(ValueError, NotImplementedError):
@@ -33,10 +34,10 @@ def _imported(name: str) -> Any:
 def find(name: Any, suits: Callable[[Any], bool]) -> Any:
     """The class of a name, among those for which `suits` is true."""
     if not isinstance(name, str):
-        raise ValueError(f"a type's name must be a string, not {hooks.describe(name)}")
+        raise ValueError(f"a type's name must be a string, not {describe(name)}")
     dotted = name.replace(":", ".")
     owners = registry.NAMES.get(name) or registry.NAMES.get(dotted) or []
-    for cls in (*owners[::-1], *[source.named(name) for source in hooks.SOURCES]):
+    for cls in (*owners[::-1], *[source.named(name) for source in registry.SOURCES]):
         if cls is not None and suits(cls):
             return cls
     cls = _imported(name)
@@ -57,7 +58,7 @@ def findable_name(cls: Any, suits: Callable[[Any], bool], name: str | None = Non
     try:
         find(name, suits)
     except UnknownTypeError:
-        raise misuse(
+        raise located(
             f"{cls.__name__} could not be loaded, because nothing is found at {clip(name, 100)!r}. "
             "Define it at the top level of a module, under its own name.",
             UnnamedTypeError,

@@ -8,13 +8,13 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Hashable
 from typing import Any
 
+from .._arrays import buffers, dtypes, facts
 from .._core import registry
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, label
-from .._core.level import child_keys
+from .._core.children import child_keys
+from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, label
 from .._core.nodes import BUILTINS, NodeDef, PyTree
-from .._core.walk import Level, walk
-from .._frameworks import arrays, buffers, values
-from . import codec, containers, layout
+from .._core.walk import Branches, visit_all
+from . import codec, contexts, header
 from .atomic import replacing
 
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
@@ -43,16 +43,16 @@ class _Writer:
         self.stored: dict[Hashable, tuple[str, Any]] = {}
         self.uses = {"__metadata__": 1}
 
-    def visit(self, obj: Any, path: list[Any]) -> Level | None:
+    def visit(self, obj: Any, path: list[Any]) -> Branches | None:
         cls = type(obj)
         nodedef, leafdef = registry.lookup(cls), registry.LEAVES.get(cls)
-        if nodedef is not None and not values.is_size(obj):
+        if nodedef is not None and not dtypes.is_size(obj):
             return self.node(obj, nodedef)
         if leafdef is not None and leafdef.to_tree is not None:
             self.records.append({"leaf": leafdef.name})
             return [_INSIDE], [leafdef.to_tree(obj)]
-        library = arrays.library(obj)
-        if library is not None and not arrays.is_numpy_scalar(obj):
+        library = facts.library(obj)
+        if library is not None and not facts.is_numpy_scalar(obj):
             self.records.append(self.array(obj, library, path))
         elif cls is bytes and len(obj) > _LONG_BYTES:
             self.records.append(
@@ -62,11 +62,11 @@ class _Writer:
             self.records.append({"value": codec.encode(obj)})
         return None
 
-    def node(self, obj: Any, nodedef: NodeDef) -> Level:
-        node, children = containers.split_whole(obj, nodedef)
+    def node(self, obj: Any, nodedef: NodeDef) -> Branches:
+        node, children = contexts.split_whole(obj, nodedef)
         keys = child_keys(obj, node, nodedef)
-        context = codec.encode_context(nodedef, containers.node_dumpable(node, nodedef))
-        record = {"node": containers.node_name(nodedef), "size": node[1], "context": context}
+        context = codec.encode_context(nodedef, contexts.node_dumpable(node, nodedef))
+        record = {"node": contexts.node_name(nodedef), "size": node[1], "context": context}
         if node[0] not in BUILTINS or node[0] is namedtuple:
             record["keys"] = [_key_record(key) for key in keys]
         if node[0] is OrderedDict and hasattr(obj, "_metadata"):
@@ -84,8 +84,8 @@ class _Writer:
         return {"array": self.stored[identity][0], **traits}
 
     def new_name(self, path: list[Any]) -> str:
-        dotted = ".".join([label(key) for key in path if key is not _INSIDE]) or "tensor"
-        name = base = dotted.encode(errors="backslashreplace").decode()
+        text = dotted([key for key in path if key is not _INSIDE]) or "tensor"
+        name = base = text.encode(errors="backslashreplace").decode()
         while name in self.uses:
             self.uses[base] += 1
             name = f"{base}#{self.uses[base]}"
@@ -95,11 +95,10 @@ class _Writer:
 
 def write(tree: PyTree, path: Any) -> None:
     """The work of `save`."""
-    name = layout.file_name(path, "call save(tree, path)")
-    library = layout.safetensors()
+    name = header.file_name(path, "call save(tree, path)")
+    library = header.safetensors()
     writer = _Writer()
-    for _ in walk(tree, writer.visit):
-        pass
+    visit_all(tree, writer.visit)
     text = json.dumps(writer.records, separators=(",", ":"))
     too_large = ValueError(
         f"Cannot save {name}: the structure and the plain values need more than the 100 MB that a "
@@ -107,12 +106,12 @@ def write(tree: PyTree, path: Any) -> None:
     )
     if len(text) + text.count('"') > _MAX_HEADER:
         raise too_large
-    metadata = {layout.VERSION_KEY: layout.VERSION, layout.TREE_KEY: text}
+    metadata = {header.VERSION_KEY: header.VERSION, header.TREE_KEY: text}
     if any(record.get("library") == "torch" for record in writer.records):
         metadata["format"] = "pt"  # Hugging Face's loaders look for this
     specs = {}
     for key, (dtype, buffer) in writer.tensors.items():
-        stored, axis = layout.stored_as(dtype, buffer.itemsize)
+        stored, axis = header.stored_as(dtype, buffer.itemsize)
         specs[key] = library.TensorSpec(
             dtype=stored,
             shape=[*buffer.shape, *axis],

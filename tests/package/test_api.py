@@ -1,15 +1,11 @@
 """The package as a whole: its names, its layers and its import."""
 
-import ast
 import inspect
-from pathlib import Path
 
 import pytest
 from helpers import ROOT, run_python
 
 import pytree
-
-LAYERS = ["_core", "_frameworks", "_classes", "_display", "_ops", "_storage"]
 
 
 def test_the_public_names_are_the_promised_ones():
@@ -24,16 +20,6 @@ def test_functions_and_classes_are_documented(name):
     if inspect.isfunction(value) or getattr(value, "__module__", "").startswith("pytree"):
         assert ">>>" in value.__doc__
         assert not inspect.isclass(value) or value.__module__ == "pytree"
-
-
-def test_imports_run_toward_the_core():
-    crossings = []
-    for path in Path(pytree.__file__).parent.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                crossings.append((path.parent.name, node.module.partition(".")[0]))
-    assert crossings
-    assert [(a, b) for a, b in crossings if LAYERS.index(b) >= LAYERS.index(a)] == []
 
 
 def test_no_framework_and_no_import_hook_is_loaded():

@@ -9,7 +9,7 @@ import pytest
 from corpus import Color, Layer, Pair
 
 import pytree
-from pytree._core import hooks
+from pytree._core import registry
 
 
 def round_trip(tree):
@@ -175,7 +175,7 @@ def test_a_registration_that_a_shared_registry_refuses_is_undone(monkeypatch):
         lambda cls, nodedef: calls.append(bool(nodedef)),
         lambda _, nodedef: nodedef and 1 / 0,
     ]
-    monkeypatch.setattr(hooks, "LISTENERS", refuse)
+    monkeypatch.setattr(registry, "LISTENERS", refuse)
     cls = type("Refused", (), {})
     with pytest.raises(ZeroDivisionError):
         pytree.register_pytree_node(cls, print, print)

@@ -4,23 +4,26 @@ import cmath
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+from .._arrays import facts
+from .._arrays.compare import differing
 from .._core import explain
-from .._core.keys import clip, keystr
+from .._core.attributes import contents
+from .._core.children import entries
+from .._core.errors import place, refuse_depth
+from .._core.keys import keystr
 from .._core.nodes import DICTS, MAX_DEPTH, IsLeaf, Node, PyTree
 from .._core.registry import LEAVES, lookup
-from .._display.contents import entries, hidden
-from .._display.differences import Diff, Difference
-from .._display.pretty import describe
-from .._frameworks import arrays
-from .._frameworks.compare import differing
-from .flatten import tree_leaves
+from .._core.text import clip
+from .._ops.flatten import tree_leaves
+from .differences import Diff, Difference
+from .printer import one_line
 
 # Yields, in place of a recursive call, the task for each child, or None if that needs none.
 Task: TypeAlias = Iterator[Any]
 
 
 def _number(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else describe(value)
+    return f"{value:.3g}" if isinstance(value, float) else one_line(value)
 
 
 class _Comparison:
@@ -68,7 +71,7 @@ class _Comparison:
     def children(self, *sides: Sequence[Any]) -> Task:
         """Compare the children that `sides`, which is keys and values twice over, gives."""
         if len(self.path) > 2 * MAX_DEPTH:
-            explain.too_deep([], self.path)
+            refuse_depth([], self.path)
         left, right = _by_key(sides[0], sides[1]), _by_key(sides[2], sides[3])
         self.path.append(None)
         for key, child in left.items():
@@ -84,10 +87,10 @@ class _Comparison:
         self.path.pop()
 
     def leaves(self, left: Any, right: Any) -> Task | None:
-        source = arrays.library(left)
+        source = facts.library(left)
         if left is right:
             pass
-        elif source is not None and source == arrays.library(right):
+        elif source is not None and source == facts.library(right):
             self.arrays(left, right)
         elif type(left) is not type(right):
             self.add("type", left, right, f"{type(left).__name__} vs {type(right).__name__}")
@@ -95,7 +98,7 @@ class _Comparison:
             self.numbers(left, right)
         elif (to_tree := getattr(LEAVES.get(type(left)), "to_tree", None)) is not None:
             return self.inside(left, right, ([""], [to_tree(left)], [""], [to_tree(right)]))
-        elif (a := hidden(left)) is not None and (b := hidden(right)) is not None:
+        elif (a := contents(left)) is not None and (b := contents(right)) is not None:
             return self.inside(left, right, (*a, *b))
         elif left != right:
             self.add("value", left, right)
@@ -125,14 +128,14 @@ class _Comparison:
             self.add("value", left, right, f"difference {_number(gap)}")
 
     def arrays(self, left: Any, right: Any) -> None:
-        alike, cast = arrays.shape(left) == arrays.shape(right), left.dtype != right.dtype
+        alike, cast = facts.shape(left) == facts.shape(right), left.dtype != right.dtype
         detail = ""
         if not alike:
             self.add("shape", left, right)
-        elif not cast or all("float" in arrays.dtype_name(side) for side in (left, right)):
+        elif not cast or all("float" in facts.dtype_name(side) for side in (left, right)):
             number, gap = differing(left, right, self.rtol, self.atol)
             largest = "" if gap is None else f", largest difference {_number(gap)}"
-            detail = f"{number:,} of {arrays.elements(left):,}{largest}" if number else ""
+            detail = f"{number:,} of {facts.elements(left):,}{largest}" if number else ""
         if cast or detail:
             self.add("dtype" if cast else "value", left, right, detail)
 
@@ -189,6 +192,6 @@ def tree_diff(
             else:
                 tasks.pop()
     except Exception as error:
-        explain.place(error, comparison.path, "comparing the values")
+        place(error, comparison.path, "comparing the values")
         raise
     return comparison.found

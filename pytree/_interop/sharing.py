@@ -3,7 +3,8 @@
 import importlib
 from typing import Literal
 
-from .._core import hooks, registry
+from .._core import registry
+from .._core.describe import describe
 from . import jax_registry, torch_registry
 
 
@@ -29,7 +30,7 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
     """
     if framework not in ("torch", "jax"):
         raise ValueError(
-            f"Cannot share with {hooks.describe(framework)}. "
+            f"Cannot share with {describe(framework)}. "
             'Call share_with("torch") or share_with("jax").'
         )
     bridge = torch_registry if framework == "torch" else jax_registry

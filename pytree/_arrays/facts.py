@@ -1,11 +1,11 @@
 """Facts about torch, NumPy and JAX arrays, found without importing a library or reading data."""
 
-import functools
 import math
-import re
 import sys
 from collections.abc import Hashable
 from typing import Any
+
+from .._core.describe import short_dtype
 
 
 def library(obj: Any) -> str | None:
@@ -26,17 +26,6 @@ def is_numpy_scalar(obj: Any) -> bool:
 def dtype_name(array: Any) -> str:
     """A dtype's name in its library, such as "float32"."""
     return str(array.dtype).removeprefix("torch.")
-
-
-@functools.lru_cache(maxsize=256)
-def _short_name(dtype: Any) -> str:
-    name = str(dtype).removeprefix("torch.")
-    return re.sub(r"^(bf|f|i|u|c)(?:loat|nt|int|omplex)(?=\d)", r"\1", name)
-
-
-def short_dtype(array: Any) -> str:
-    """A dtype as "f32", "bf16", "i64", "u8" or "c64"."""
-    return _short_name(array.dtype)
 
 
 def shape(array: Any) -> tuple[Any, ...]:

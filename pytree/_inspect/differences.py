@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.keys import KeyPath, clip, keystr, where
-from .pretty import describe
-from .table import MAX_ROWS, Table, count
+from .._core.keys import KeyPath, keystr, where
+from .._core.text import clip, count
+from .printer import one_line
+from .table import MAX_ROWS, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +21,8 @@ class Difference:
     _detail: str = ""
 
     def _cells(self) -> list[str]:
-        left = "" if self.kind == "extra" else clip(describe(self.left), 40)
-        right = "" if self.kind == "missing" else clip(describe(self.right), 40)
+        left = "" if self.kind == "extra" else clip(one_line(self.left), 40)
+        right = "" if self.kind == "missing" else clip(one_line(self.right), 40)
         return [keystr(self.path) or "(root)", self.kind, left, right, self._detail]
 
     def __repr__(self) -> str:

@@ -5,13 +5,15 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .._core import hooks
-from .._core.keys import MappingKey, clip, label
-from .._core.level import child_keys, split
+from .._core import torch_spec
+from .._core.children import child_keys, split
+from .._core.keys import MappingKey, label
 from .._core.nodes import IsLeaf, Node, node_keys, type_name
 from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec
-from .._core.text import settings
+from .._core.spec_text import settings
+from .._core.text import clip, printable
+from .printer import one_line
 
 # Mermaid refuses more than 500 edges or 50,000 characters, and far fewer are readable.
 _MAX_BOXES = 60
@@ -21,7 +23,7 @@ _MAX_LABEL = 40
 
 def _quoted(text: str) -> str:
     """A label in which all but letters, digits and spaces are entities, and so only text."""
-    text = "".join([char if char.isprintable() else repr(char)[1:-1] for char in text])
+    text = printable(text)
     escaped = re.sub(r"[^A-Za-z0-9 ]", lambda m: f"#{ord(m[0])};", clip(text, _MAX_LABEL))
     return f'"{escaped if escaped.strip() else "#160;"}"'
 
@@ -32,7 +34,7 @@ _Box: TypeAlias = tuple[str, int | None, Sequence[Any], Any]
 
 def _container(node: Node, keys: Sequence[Any], child: Any) -> _Box:
     if getattr(lookup(node[0]), "constant", False):
-        return hooks.describe(node[2]), 0, (), None
+        return one_line(node[2]), 0, (), None
     return " ".join([type_name(node), *settings(node)]), node[1], keys, child
 
 
@@ -51,7 +53,7 @@ def _spec_box(spec: TreeSpec) -> _Box:
 def _tree_box(obj: Any, is_leaf: IsLeaf) -> _Box:
     nodedef = None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
     if nodedef is None:
-        return hooks.describe(obj), None, (), None
+        return one_line(obj), None, (), None
     node, children = split(obj, nodedef)
     return _container(node, child_keys(obj, _shown(node), nodedef), children.__getitem__)
 
@@ -85,7 +87,7 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
           n1(["100"])
           n0 -->|"step"| n1
     """
-    is_spec = isinstance(tree_or_spec, TreeSpec) or hooks.from_torch(tree_or_spec) is not None
+    is_spec = isinstance(tree_or_spec, TreeSpec) or torch_spec.is_one(tree_or_spec)
     boxes, edges = [], []
     queue: deque[tuple[int, Any, tuple[Any, ...]]] = deque()
     queue.append((0, as_spec(tree_or_spec) if is_spec else tree_or_spec, ()))
@@ -103,7 +105,7 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
         boxes.append(f"n{number}{shape.format(_quoted(text))}")
         for position, key in enumerate(keys):
             plain = not isinstance(key, MappingKey) or type(key.key) is str
-            edge = _quoted(label(key) if plain else hooks.describe(key.key))
+            edge = _quoted(label(key) if plain else one_line(key.key))
             edges.append(f"n{number} -->|{edge}| n{total}")
             queue.append((total, child(position), (*ancestors, obj)))
             total += 1

@@ -1,17 +1,15 @@
-"""Reading and writing torch's registry, and converting specs."""
+"""Reading and writing torch's registry."""
 
-import importlib
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-from .._core import hooks, registry
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, label
-from .._core.level import child_keys, split
-from .._core.nodes import Node, NodeDef, Nodes, fold, public_context
-from .._core.spec import make_node
+from .._core import registry, torch_spec
+from .._core.children import child_keys, split
+from .._core.keys import MappingKey, SequenceKey, label
+from .._core.nodes import NodeDef, public_context
 
-MODULE = "torch.utils._pytree"
+MODULE = torch_spec.MODULE
 # Every private name that sharing needs. Without them, classes just stay on this side.
 NEEDED = (
     "SUPPORTED_NODES",
@@ -74,14 +72,16 @@ def _torch_key(module: Any, key: Any) -> Any:
 
 
 def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
+    from .._storage.spec_json import dump_context, load_context  # late, for a quick import
+
     def flatten(obj: Any) -> tuple[list[Any], Any]:
-        node, children = split(obj, nodedef)
-        return children, public_context(cls, node[2], nodedef)
+        (_, _, context), children = split(obj, nodedef)
+        return children, public_context(cls, context, nodedef)
 
     def flatten_with_keys(obj: Any) -> tuple[list[Any], Any]:
-        node, children = split(obj, nodedef)
-        keys = [_torch_key(module, key) for key in child_keys(obj, node, nodedef)]
-        return list(zip(keys, children, strict=True)), public_context(cls, node[2], nodedef)
+        children, context = flatten(obj)
+        keys = child_keys(obj, (cls, len(children), context), nodedef)
+        return [(_torch_key(module, k), c) for k, c in zip(keys, children, strict=True)], context
 
     def unflatten(children: Iterable[Any], context: Any) -> Any:
         return nodedef.unflatten(list(children), context)
@@ -93,8 +93,8 @@ def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
         flatten,
         unflatten,
         serialized_type_name=nodedef.name,
-        to_dumpable_context=lambda context: hooks.dump_context(nodedef, context),
-        from_dumpable_context=lambda data: hooks.load_context(nodedef, data),
+        to_dumpable_context=lambda context: dump_context(nodedef, context),
+        from_dumpable_context=lambda data: load_context(nodedef, data),
         flatten_with_keys_fn=flatten_with_keys,
     )
 
@@ -128,44 +128,12 @@ def share() -> None:
         raise RuntimeError(
             f"Cannot share with this torch: {MODULE} has no {missing[0]}. Use torch 2.13."
         )
-    for cls, nodedef in registry.own_nodes():
-        if cls not in module.SUPPORTED_NODES:
-            _export(module, cls, nodedef)
-
-
-def _to_torch(nodes: Nodes) -> Any:
-    module = importlib.import_module(MODULE)
     with registry.LOCK:
-        share()
-
-    def combine(node: Node, children: list[Any]) -> Any:
-        kind, _, context = node
-        if kind in getattr(module, "CONSTANT_NODES", ()):
-            return module.tree_structure(context)
-        nodedef = registry.lookup(kind)
-        return module.TreeSpec(kind, public_context(kind, context, nodedef), children)
-
-    return fold(nodes, module.treespec_leaf(), combine)
+        for cls, nodedef in registry.own_nodes():
+            if cls not in module.SUPPORTED_NODES:
+                _export(module, cls, nodedef)
 
 
-def _from_torch(spec: Any) -> Nodes | None:
-    module = sys.modules.get(MODULE)
-    if not isinstance(spec, getattr(module, "TreeSpec", ())):
-        return None
-    nodes: list[Node | None] = []
-    pending: list[Any] = [spec]
-    while pending:
-        spec = pending.pop()
-        constant = spec.type in getattr(module, "CONSTANT_NODES", ())
-        context = spec.unflatten([]) if constant else spec.context
-        nodes.append(None if spec.is_leaf() else make_node(spec.type, context, spec.num_children))
-        pending += reversed(spec.children())
-    return nodes
-
-
-hooks.SOURCES.append(hooks.Source(MODULE, "SUPPORTED_NODES", _adapt, _named))
-hooks.LISTENERS.append(_listen)
-hooks.FOREIGN_KEYS["torch.SequenceKey"] = lambda key: SequenceKey(key.idx)
-hooks.FOREIGN_KEYS["torch.MappingKey"] = lambda key: MappingKey(key.key)
-hooks.FOREIGN_KEYS["torch.GetAttrKey"] = lambda key: GetAttrKey(key.name)
-hooks.to_torch, hooks.from_torch = _to_torch, _from_torch
+registry.SOURCES.append(registry.Source(MODULE, "SUPPORTED_NODES", _adapt, _named))
+registry.LISTENERS.append(_listen)
+torch_spec.share_classes = share

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from .arrays import dtype_name, library
+from .facts import dtype_name, library
 
 
 def _tensor(tensor: Any) -> Any:

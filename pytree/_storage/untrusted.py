@@ -5,7 +5,7 @@ import re
 from itertools import accumulate
 from typing import Any
 
-from .._core.keys import clip
+from .._core.text import clip
 
 # The JSON parser recurses in C. This much fits a 128 KiB stack, and all that torch can dump.
 MAX_NESTING = 700

@@ -6,11 +6,14 @@ from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from functools import cached_property
 from typing import Any
 
-from .._classes.dataclasses import assemble
-from .._core import hooks, registry
-from .._core.level import misuse, split
-from .._core.nodes import Node, NodeDef, public_context
-from .._core.spec import make_node
+from .._core import registry
+from .._core.attributes import assemble
+from .._core.children import split
+from .._core.describe import describe
+from .._core.errors import located
+from .._core.node_terms import make_node
+from .._core.nodes import Node, NodeDef
+from .._core.registry import spec_context
 from .._core.tuples import is_namedtuple_class
 from .type_names import find, findable_name
 
@@ -60,8 +63,8 @@ def dumpable(nodedef: NodeDef, context: Any) -> Any:
     if nodedef.type is defaultdict:
         factory, keys = context
         if factory is not None and factory not in _FACTORIES.values():
-            raise misuse(
-                f"The default_factory {hooks.describe(factory)} cannot be stored. Use a built-in "
+            raise located(
+                f"The default_factory {describe(factory)} cannot be stored. Use a built-in "
                 "type such as int or list, or a plain dict."
             )
         return {
@@ -71,7 +74,7 @@ def dumpable(nodedef: NodeDef, context: Any) -> Any:
         }
     if nodedef.constant and not is_enum(nodedef.type):
         if not dataclasses.is_dataclass(context):
-            raise misuse(
+            raise located(
                 f"The constant {nodedef.type.__name__} cannot be stored. Register it with "
                 "to_dumpable_context and from_dumpable_context, or make it a dataclass."
             )
@@ -88,7 +91,7 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
     if nodedef.type is defaultdict:
         name = f"{value['default_factory_module']}.{value['default_factory_name']}"
         if name not in _FACTORIES and value["default_factory_name"] is not None:
-            raise ValueError(f"the default_factory {hooks.describe(name)} is not a built-in type")
+            raise ValueError(f"the default_factory {describe(name)} is not a built-in type")
         return [_FACTORIES.get(name), value["dict_context"]]
     if nodedef.constant and not is_enum(nodedef.type):
         names = [field.name for field in dataclasses.fields(nodedef.type)]
@@ -100,7 +103,7 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
 
 def node_dumpable(node: Node, nodedef: NodeDef) -> Any:
     """`dumpable` for a node."""
-    return dumpable(nodedef, public_context(node[0], node[2], nodedef))
+    return dumpable(nodedef, spec_context(node))
 
 
 def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
@@ -121,7 +124,7 @@ def not_fields(obj: Any) -> list[str]:
 def split_whole(obj: Any, nodedef: NodeDef) -> tuple[Node, list[Any]]:
     """`split`, refusing an object that would come back without some of its attributes."""
     if nodedef.fields is not None and not nodedef.fields.calls_init and (lost := not_fields(obj)):
-        raise misuse(
+        raise located(
             f"{type(obj).__name__}.{lost[0]} is not a field, so it would be lost. Declare it as "
             "one, with pytree.field(init=False)."
         )

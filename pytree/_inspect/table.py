@@ -4,21 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._core.keys import clip
+from .._core.text import clip, printable
 
 MAX_ROWS = 500
 _MAX_CELL = 120
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    """A number with its noun."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def _cell(text: str) -> str:
-    """Short, and free of control characters that would move a terminal's cursor."""
-    text = clip(text, _MAX_CELL)
-    return "".join([char if char.isprintable() else repr(char)[1:-1] for char in text])
+    return printable(clip(text, _MAX_CELL))
 
 
 def _columns(text: str) -> int:

@@ -5,9 +5,9 @@ from collections import namedtuple
 from collections.abc import Iterable
 from typing import Any
 
-from .._core import hooks, registry
+from .._core import registry
+from .._core.children import child_keys, split
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey
-from .._core.level import child_keys, split
 from .._core.nodes import NodeDef
 
 MODULE = "jax.tree_util"
@@ -59,13 +59,13 @@ def _listen(cls: type, nodedef: NodeDef | None) -> None:
         return
 
     def flatten(obj: Any) -> tuple[list[Any], Any]:
-        node, children = split(obj, _exported[cls])
-        return children, node[2]
+        (_, _, context), children = split(obj, _exported[cls])
+        return children, context
 
     def flatten_with_keys(obj: Any) -> tuple[list[Any], Any]:
-        node, children = split(obj, _exported[cls])
-        keys = [_jax_key(jax, key) for key in child_keys(obj, node, _exported[cls])]
-        return list(zip(keys, children, strict=True)), node[2]
+        children, context = flatten(obj)
+        keys = child_keys(obj, (cls, len(children), context), _exported[cls])
+        return [(_jax_key(jax, k), c) for k, c in zip(keys, children, strict=True)], context
 
     def unflatten(aux: Any, children: Iterable[Any]) -> Any:
         return _exported[cls].unflatten(list(children), aux)
@@ -81,14 +81,8 @@ def _listen(cls: type, nodedef: NodeDef | None) -> None:
 
 def share() -> None:
     """Give JAX every class registered now or later, and start reading its registry."""
-    if _listen not in hooks.LISTENERS:
+    if _listen not in registry.LISTENERS:
         for cls, nodedef in registry.own_nodes():
             _listen(cls, nodedef)
-        hooks.LISTENERS.append(_listen)
-        hooks.SOURCES.append(hooks.Source(__name__, "TYPES", _adapt, lambda _: None))
-
-
-hooks.FOREIGN_KEYS["jaxlib.SequenceKey"] = lambda key: SequenceKey(key.idx)
-hooks.FOREIGN_KEYS["jaxlib.FlattenedIndexKey"] = lambda key: SequenceKey(key.key)
-hooks.FOREIGN_KEYS["jaxlib.DictKey"] = lambda key: MappingKey(key.key)
-hooks.FOREIGN_KEYS["jaxlib.GetAttrKey"] = lambda key: GetAttrKey(key.name)
+        registry.LISTENERS.append(_listen)
+        registry.SOURCES.append(registry.Source(__name__, "TYPES", _adapt, lambda _: None))

@@ -3,9 +3,8 @@
 import os
 from typing import Any
 
-from .._core import hooks
 from .._core.keys import KeyPath
-from .._core.nodes import NodeDef, PyTree
+from .._core.nodes import PyTree
 from .._core.spec import TreeSpec
 
 
@@ -103,18 +102,3 @@ def treespec_loads(serialized: str | bytes) -> TreeSpec:
     from .spec_json import loads
 
     return loads(serialized)
-
-
-def _dump_context(nodedef: NodeDef, context: Any) -> Any:
-    from .spec_json import dump_context
-
-    return dump_context(nodedef, context)
-
-
-def _load_context(nodedef: NodeDef, data: Any) -> Any:
-    from .spec_json import load_context
-
-    return load_context(nodedef, data)
-
-
-hooks.dump_context, hooks.load_context = _dump_context, _load_context

@@ -4,16 +4,18 @@ import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from .._arrays import facts
+from .._arrays.dtypes import has_state_dict
+from .._core.attributes import contents
+from .._core.describe import short_dtype
 from .._core.engine import engine
-from .._core.keys import KeyPath, clip, keystr, where
+from .._core.keys import KeyPath, keystr, where
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import LEAVES, lookup
 from .._core.spec import TreeSpec
-from .._frameworks import arrays
-from .._frameworks.values import has_state_dict
-from .contents import hidden
-from .pretty import describe
-from .table import MAX_ROWS, Table, count
+from .._core.text import clip, count
+from .printer import one_line
+from .table import MAX_ROWS, Table
 
 
 def _size(number: float) -> str:
@@ -26,21 +28,21 @@ def _size(number: float) -> str:
 
 def _totals(leaves: Sequence[Any]) -> tuple[int, int]:
     """Elements and bytes, with tied arrays counted once."""
-    distinct = {arrays.footprint(leaf): leaf for leaf in leaves if arrays.library(leaf)}
-    counts = [(arrays.elements(leaf), leaf.dtype.itemsize) for leaf in distinct.values()]
+    distinct = {facts.footprint(leaf): leaf for leaf in leaves if facts.library(leaf)}
+    counts = [(facts.elements(leaf), leaf.dtype.itemsize) for leaf in distinct.values()]
     return sum([n for n, _ in counts]), sum([n * size for n, size in counts])
 
 
 def _row(path: KeyPath, leaves: Sequence[Any], is_group: bool, note: str) -> list[str]:
-    held = [leaf for leaf in leaves if arrays.library(leaf)]
-    dtypes = ", ".join(dict.fromkeys([arrays.short_dtype(leaf) for leaf in held]))
+    held = [leaf for leaf in leaves if facts.library(leaf)]
+    dtypes = ", ".join(dict.fromkeys([short_dtype(leaf) for leaf in held]))
     if is_group:
         shape = count(len(leaves), "leaf", "leaves")
     elif held:
-        shape = arrays.shape_text(held[0])
+        shape = facts.shape_text(held[0])
     else:
         shape, dtypes = "", type(leaves[0]).__name__
-        note = note or clip(describe(leaves[0]), 40)
+        note = note or clip(one_line(leaves[0]), 40)
     elements, size = _totals(held)
     sizes = [f"{elements:,}", _size(size)] if held else ["", ""]
     return [keystr(path) or "(root)", shape, dtypes, *sizes, note]
@@ -48,7 +50,7 @@ def _row(path: KeyPath, leaves: Sequence[Any], is_group: bool, note: str) -> lis
 
 def _hides(leaf: Any) -> bool:
     cls = type(leaf)
-    holds = has_state_dict(leaf) or hidden(leaf) is not None
+    holds = has_state_dict(leaf) or contents(leaf) is not None
     return holds and cls not in LEAVES and lookup(cls) is None
 
 
@@ -113,8 +115,8 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
         if not (is_group and groups and groups[-1][0] == path[:depth]):
             groups.append((path[:depth], [], is_group, []))
         groups[-1][1].append(leaf)
-        if arrays.library(leaf):
-            owner = owners.setdefault(arrays.footprint(leaf), path)
+        if facts.library(leaf):
+            owner = owners.setdefault(facts.footprint(leaf), path)
             if owner is not path and not is_group:
                 groups[-1][3].append(f"tied to {where(owner)}")
         elif _hides(leaf):

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from .._core.level import misuse
-from . import arrays
-from .values import numpy_dtype, numpy_dtype_name, torch_dtype
+from .._core.errors import located
+from . import facts
+from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype
 
 
 class Buffer(NamedTuple):
@@ -28,13 +28,13 @@ def traits(array: Any, library: str) -> dict[str, Any]:
     module = sys.modules[library]
     if library == "torch":
         _check_tensor(array, module)
-        found["dtype"] = arrays.dtype_name(array)
+        found["dtype"] = facts.dtype_name(array)
         found["parameter"] = type(array) is module.nn.Parameter
         found["requires_grad"] = array.requires_grad
     elif library == "jax" and module.dtypes.issubdtype(array.dtype, module.dtypes.prng_key):
         found["dtype"], found["key"] = "uint32", str(module.random.key_impl(array))
     elif library == "numpy" and type(array) not in (module.ndarray, module.memmap):
-        raise misuse(_subclass(array))
+        raise located(_subclass(array))
     else:
         found["dtype"], found["big_endian"] = numpy_dtype_name(array.dtype)
     return {name: value for name, value in found.items() if value}
@@ -50,7 +50,7 @@ def _subclass(array: Any) -> str:
 
 def _check_tensor(tensor: Any, torch: Any) -> None:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-        raise misuse(_subclass(tensor))
+        raise located(_subclass(tensor))
     for unfit, what, fix in (
         (tensor.is_meta, "meta tensor has no data", "Give it values on a real device"),
         (tensor.is_nested, "nested tensor cannot be stored", "Use .unbind()"),
@@ -58,13 +58,13 @@ def _check_tensor(tensor: Any, torch: Any) -> None:
         (tensor.layout != torch.strided, "sparse tensor cannot be stored", "Use .to_dense()"),
     ):
         if unfit:
-            raise misuse(f"A {what}. {fix}.")
+            raise located(f"A {what}. {fix}.")
 
 
 def identity(array: Any, library: str) -> Hashable:
     """Equal for arrays that are the very same view of the same memory."""
-    memory = arrays.memory(array)
-    if memory is None or not arrays.elements(array):
+    memory = facts.memory(array)
+    if memory is None or not facts.elements(array):
         return id(array)
     signs = (array.is_conj(), array.is_neg()) if library == "torch" else None
     return memory, tuple(array.shape), array.dtype, signs

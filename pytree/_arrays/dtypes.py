@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._core.level import misuse
-from .arrays import is_numpy_scalar
+from .._core.errors import located
+from .facts import is_numpy_scalar
 
 # A name from a file reaches NumPy only through these. An object dtype would read pointers.
 _NUMBER = re.compile(r"bool|b?(u?int|float|complex)\d\w*")
@@ -27,7 +27,7 @@ def numpy_dtype_name(dtype: Any) -> tuple[str, bool]:
     """A NumPy dtype's name, and whether it is big-endian."""
     name = dtype.name if _NUMBER.fullmatch(dtype.name) else dtype.newbyteorder("<").str
     if not (_NUMBER.fullmatch(name) or _TEXT_OR_TIME.fullmatch(name)):
-        raise misuse(
+        raise located(
             f"NumPy's dtype {dtype} cannot be stored. Use .tolist(), or a dict of plain arrays."
         )
     return name, dtype.byteorder == ">"

@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-from .._core import hooks
+from .._core.describe import describe
 
 VERSION = "1"
 VERSION_KEY = "pytree.version"
@@ -51,7 +51,5 @@ def safetensors() -> Any:
 def file_name(path: Any, usage: str) -> str:
     """A path argument as a string."""
     if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(
-            f"The path must be a str or a PathLike, not {hooks.describe(path)}: {usage}."
-        )
+        raise TypeError(f"The path must be a str or a PathLike, not {describe(path)}: {usage}.")
     return os.fsdecode(path)

@@ -2,24 +2,22 @@
 
 from collections import deque, namedtuple
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from . import hooks
-from .keys import adopt
-from .nodes import DICTS, Node, NodeDef, dict_keys, node_keys
+from .describe import describe, looks_like_array
+from .errors import located
+from .keys import GetAttrKey, SequenceKey, adopt
+from .nodes import DICTS, IsLeaf, Node, NodeDef, dict_keys, node_keys
 from .registry import lookup
 
 
-def misuse(message: str, kind: type[Exception] = TypeError) -> Exception:
-    """An error whose message the walk that meets it will begin with the path."""
-    error = kind(message)
-    vars(error)["_wants_path"] = True
-    return error
+class Level(NamedTuple):
+    """An opened container."""
 
-
-def looks_like_array(value: Any) -> bool:
-    """Whether a value is some library's array. NumPy's scalars have no length, and are not."""
-    return hasattr(type(value), "__len__") and hasattr(value, "shape") and hasattr(value, "dtype")
+    node: Node
+    keys: Sequence[Any]
+    children: list[Any]
 
 
 def holds_array(value: Any, depth: int = 4) -> bool:
@@ -44,9 +42,9 @@ def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
         mistaken = isinstance(children, (str, bytes, Mapping)) or looks_like_array(children)
         if isinstance(children, Iterable) and not mistaken:
             return list(children), result[1]
-    raise misuse(
+    raise located(
         f"The flatten function of {cls.__name__} must return (children, context), such as "
-        f"([obj.a, obj.b], None), but it returned {hooks.describe(result)}."
+        f"([obj.a, obj.b], None), but it returned {describe(result)}."
     )
 
 
@@ -59,28 +57,47 @@ def split(obj: Any, nodedef: NodeDef) -> tuple[Node, list[Any]]:
 
 def child_keys(obj: Any, node: Node, nodedef: NodeDef) -> Sequence[Any]:
     """The key of each child of a container."""
-    if nodedef.fields is not None and node[1] == len(nodedef.fields.keys):
+    _, arity, _ = node
+    if nodedef.fields is not None and arity == len(nodedef.fields.keys):
         return nodedef.fields.keys
     if nodedef.flatten_with_keys is None:
         return node_keys(node, nodedef)
     # Only the keys are used: torch's dataclasses give another context here than when flattened.
     pairs, _ = checked_pair(type(obj), nodedef.flatten_with_keys(obj))
     keys = [adopt(pair[0]) for pair in pairs if isinstance(pair, (tuple, list)) and len(pair) == 2]
-    if not len(keys) == len(pairs) == node[1]:
-        raise misuse(
+    if not len(keys) == len(pairs) == arity:
+        raise located(
             f"The keys function of {type(obj).__name__} must return ([(key, child), ...], context) "
-            f"with a pair for each of its {node[1]} children, but gave {hooks.describe(pairs)}."
+            f"with a pair for each of its {arity} children, but gave {describe(pairs)}."
         )
     return keys
 
 
-def expand(obj: Any) -> tuple[Node, Sequence[Any], list[Any]] | None:
+def expand(obj: Any, is_leaf: IsLeaf = None) -> Level | None:
     """A container's node, keys and children, or None for a leaf."""
-    nodedef = lookup(type(obj))
+    nodedef = None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
     if nodedef is None:
         return None
     node, children = split(obj, nodedef)
-    return node, child_keys(obj, node, nodedef), children
+    return Level(node, child_keys(obj, node, nodedef), children)
+
+
+def entries(obj: Any, nodedef: NodeDef) -> Level:
+    """A container as people read it: a dataclass gives all its fields, static and None included."""
+    if nodedef.fields is None:
+        node, children = split(obj, nodedef)
+        return Level(node, child_keys(obj, node, nodedef), children)
+    names = nodedef.fields.order
+    keys, values = [GetAttrKey(name) for name in names], [getattr(obj, name) for name in names]
+    return Level((nodedef.type, len(names), None), keys, values)
+
+
+def key_at(obj: Any, position: int) -> Any:
+    """The key of a container's child, for an error. It may have changed, or may fail again."""
+    with suppress(Exception):
+        if level := expand(obj):
+            return level.keys[position]
+    return SequenceKey(position)
 
 
 def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None:
@@ -98,6 +115,6 @@ def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None
         return None
     if kind is namedtuple and type(obj) is not context:
         return None
-    other, children = split(obj, nodedef)
-    same = other[1] == arity and (kind is deque or other[2] is context or other[2] == context)
+    (_, size, other), children = split(obj, nodedef)
+    same = size == arity and (kind is deque or other is context or other == context)
     return children if same else None

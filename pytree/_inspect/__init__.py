@@ -1,0 +1,1 @@
+"""Looking at trees: the printer, the summary, the diff and the diagram."""

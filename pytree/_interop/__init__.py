@@ -1,0 +1,1 @@
+"""Sharing classes with torch's and JAX's registries."""

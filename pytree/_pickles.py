@@ -1,0 +1,31 @@
+"""Pickles name the module of each class and function, so those names must keep resolving."""
+
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ._inspect.diagram import Diagram
+from ._inspect.differences import Diff, Difference
+from ._inspect.summary import Summary
+from ._inspect.table import Table
+
+# Version 1.0 wrote these into pickles of results, such as a diff, and of functions.
+_FORMER_MODULES = (
+    "_display",
+    *(f"_display.{name}" for name in ("diagram", "differences", "pretty", "summary", "table")),
+    "_frameworks",
+    "_frameworks.sharing",
+    "_ops.diff",
+    "_storage.public",
+)
+
+
+def keep_loading(package: dict[str, Any]) -> None:
+    """Make public names pickle as `pytree.name`, and answer for the modules that are gone."""
+    former = ModuleType("pytree._former")
+    vars(former).update({cls.__name__: cls for cls in (Diagram, Diff, Difference, Summary, Table)})
+    for name in package["__all__"]:
+        value = vars(former)[name] = package[name]
+        if isinstance(value, (FunctionType, type)) and value.__module__.startswith("pytree."):
+            value.__module__ = "pytree"
+    sys.modules.update({f"pytree.{name}": former for name in _FORMER_MODULES})
