@@ -7,10 +7,8 @@ from typing import Any, TypeVar, dataclass_transform, overload
 
 from .._core import registry
 from .._core.attributes import assemble
-from .._core.children import holds_array
-from .._core.describe import describe
+from .._core.children import check_static
 from .._core.engine import tracing
-from .._core.errors import located
 from .._core.keys import GetAttrKey
 from .._core.nodes import Fields, NodeDef
 from .functions import OPTIONS, define, register_again
@@ -21,20 +19,8 @@ T = TypeVar("T")
 
 def _static_value(obj: Any, name: str) -> Any:
     value = getattr(obj, name)
-    if type(value) in (str, int, bool) or tracing():
-        return value
-    problem = None
-    if holds_array(value):
-        problem = "holds an array. Remove static=True to make it a leaf, or store a tuple"
-    else:
-        try:
-            hash(value)
-        except TypeError:
-            problem = "is not hashable. Use a tuple, frozenset or frozen dataclass instead"
-    if problem:
-        raise located(
-            f"The static field {type(obj).__name__}.{name} = {describe(value)} {problem}."
-        )
+    if type(value) not in (str, int, bool) and not tracing():
+        check_static(obj, name, value)
     return value
 
 

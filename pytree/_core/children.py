@@ -32,6 +32,22 @@ def holds_array(value: Any, depth: int = 4) -> bool:
     return any(holds_array(item, depth - 1) for item in items)
 
 
+def check_static(obj: Any, name: str, value: Any) -> None:
+    """Refuse a value that a static field cannot hold."""
+    problem = None
+    if holds_array(value):
+        problem = "holds an array. Remove static=True to make it a leaf, or store a tuple"
+    else:
+        try:
+            hash(value)
+        except TypeError:
+            problem = "is not hashable. Use a tuple, frozenset or frozen dataclass instead"
+    if problem:
+        raise located(
+            f"The static field {type(obj).__name__}.{name} = {describe(value)} {problem}."
+        )
+
+
 def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
     """What a flatten function returned, as a new list and a context."""
     if isinstance(result, (tuple, list)) and len(result) == 2:
@@ -62,15 +78,20 @@ def child_keys(obj: Any, node: Node, nodedef: NodeDef) -> Sequence[Any]:
         return nodedef.fields.keys
     if nodedef.flatten_with_keys is None:
         return node_keys(node, nodedef)
+    return checked_keys(type(obj), nodedef.flatten_with_keys(obj), arity)
+
+
+def checked_keys(cls: type, result: Any, arity: int) -> tuple[Any, ...]:
+    """The keys in what a keys function returned."""
     # Only the keys are used: torch's dataclasses give another context here than when flattened.
-    pairs, _ = checked_pair(type(obj), nodedef.flatten_with_keys(obj))
+    pairs, _ = checked_pair(cls, result)
     keys = [adopt(pair[0]) for pair in pairs if isinstance(pair, (tuple, list)) and len(pair) == 2]
     if not len(keys) == len(pairs) == arity:
         raise located(
-            f"The keys function of {type(obj).__name__} must return ([(key, child), ...], context) "
+            f"The keys function of {cls.__name__} must return ([(key, child), ...], context) "
             f"with a pair for each of its {arity} children, but gave {describe(pairs)}."
         )
-    return keys
+    return tuple(keys)
 
 
 def expand(obj: Any, is_leaf: IsLeaf = None) -> Level | None:

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from . import python as _python
+from .compiling import traced_as, tracing
 from .nodes import IsLeaf, Nodes
+
+__all__ = ["ENGINE", "engine", "python", "traced_as", "tracing"]
 
 S = TypeVar("S")
 
@@ -17,6 +20,7 @@ class Engine(Protocol):
     leaves: Callable[[Any, IsLeaf], list[Any]]
     unflatten: Callable[[Nodes, list[Any]], Any]
     flatten_up_to: Callable[[Nodes, Any, int], list[Any]]
+    equal: Callable[[Nodes, Nodes, int], bool]
     map: Callable[[Callable[..., Any], Any, tuple[Any, ...], IsLeaf, bool, bool], Any]
 
     def flatten(
@@ -32,11 +36,12 @@ def _choose(wanted: str) -> Engine:
         return python
     try:
         return importlib.import_module(".native", __package__)
-    except ImportError as error:
+    except ImportError as error:  # native.c also refuses to compile for a free-threaded Python
         if wanted == "c":
             raise ImportError(
                 "PYTREE_ENGINE=c, but the C engine is not built. Install the package again on a "
-                "machine with a C compiler and the Python headers."
+                "machine with a C compiler and the Python headers. A free-threaded Python has "
+                "only the Python engine."
             ) from error
         return python
 
@@ -44,24 +49,3 @@ def _choose(wanted: str) -> Engine:
 python: Engine = _python
 engine = _choose(os.environ.get("PYTREE_ENGINE", ""))
 ENGINE: str = "python" if engine is python else "c"
-
-
-def traced_as(function: Any, stand_in: Any) -> None:
-    """Have torch.compile trace `stand_in` wherever `function` is called.
-
-    The attribute is private to torch, but needs no import of it and costs a third of what
-    torch.compiler.is_dynamo_compiling does.
-    """
-    function._torchdynamo_inline = stand_in
-
-
-def tracing() -> bool:
-    """Whether torch.compile is tracing the caller, which must then use the Python engine."""
-    return False
-
-
-def _tracing() -> bool:
-    return True
-
-
-traced_as(tracing, _tracing)

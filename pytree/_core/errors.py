@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from .compiling import untraced
 from .keys import where
 from .nodes import MAX_DEPTH
 from .text import class_name, printable_lines
@@ -16,6 +17,7 @@ def located(message: str, kind: type[Exception] = TypeError) -> Exception:
     return error
 
 
+@untraced()
 def place(error: BaseException, path: Sequence[Any], doing: str) -> None:
     """Put the path in the message of our own error, or in a note on anyone else's."""
     with suppress(Exception):  # a key that will not print must not replace the real error
@@ -25,6 +27,7 @@ def place(error: BaseException, path: Sequence[Any], doing: str) -> None:
             error.add_note(f"while {doing} at {where(path)}")
 
 
+@untraced(RecursionError)
 def refuse_depth(trail: Sequence[Any], path: Sequence[Any]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
     seen: dict[int, int] = {}

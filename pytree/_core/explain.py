@@ -2,10 +2,10 @@
 
 from collections import namedtuple
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NoReturn
 
-from .children import Level, expand, holds_array
+from .children import Level, expand, holds_array, key_at
+from .compiling import untraced
 from .describe import describe
 from .errors import place, refuse_depth
 from .keys import SequenceKey, where
@@ -24,19 +24,6 @@ def _look_again(obj: Any) -> Level | None:
         return expand(obj)
     except Exception:
         return None
-
-
-def path_along(trail: Sequence[Any]) -> list[Any]:
-    """The path through a chain of objects, each a child of the one before."""
-    path = []
-    for parent, child in pairwise(trail):
-        _, keys, children = _look_again(parent) or (None, (), ())
-        # A flatten function may make its children anew each time, and then only the type is left.
-        found = [key for key, other in zip(keys, children, strict=True) if other is child] or [
-            key for key, other in zip(keys, children, strict=True) if type(other) is type(child)
-        ]
-        path.append(found[0] if found else "[?]")
-    return path
 
 
 def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
@@ -60,27 +47,37 @@ def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     return path
 
 
-def too_deep(trail: Sequence[Any]) -> NoReturn:
+def _path_along(trail: Sequence[Any], positions: Sequence[int]) -> list[Any]:
+    """The path through a chain of objects, given the position of each in the one before."""
+    return [key_at(obj, position) for obj, position in zip(trail, positions, strict=False)]
+
+
+@untraced(RecursionError)
+def too_deep(trail: Sequence[Any], positions: Sequence[int]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    refuse_depth(trail, path_along(trail))
+    refuse_depth(trail, _path_along(trail, positions))
 
 
-def failed_flatten(error: Exception, trail: Sequence[Any]) -> None:
-    """Locate an error from `is_leaf` or a flatten function."""
-    place(error, path_along(trail), "flattening the value")
+@untraced()
+def failed_flatten(error: Exception, trail: Sequence[Any], positions: Sequence[int]) -> None:
+    """Locate an error from `is_leaf` or a flatten function, at the end of `trail`."""
+    place(error, _path_along(trail, positions), "flattening the value")
 
 
+@untraced()
 def failed_unflatten(error: Exception, nodes: Nodes, index: int) -> None:
     """Locate an error from an unflatten function."""
     place(error, path_to(nodes, index), "rebuilding the node")
 
 
+@untraced()
 def failed_leaf(error: Exception, nodes: Nodes, number: int, tree: Any) -> None:
     """Locate an error from a function that was given leaf `number`."""
     index = [index for index, node in enumerate(nodes) if node is None][number]
     place(error, path_to(nodes, index, tree), "processing the leaf")
 
 
+@untraced()
 def failed_match(error: Exception, nodes: Nodes, index: int, tree: Any, obj: Any) -> None:
     """Locate an error from matching `obj` against `nodes[index]`."""
     path = path_to(nodes, index, tree)
@@ -90,6 +87,7 @@ def failed_match(error: Exception, nodes: Nodes, index: int, tree: Any, obj: Any
     place(error, path, "matching the value")
 
 
+@untraced()
 def failed_compare(error: Exception, left: Nodes, right: Nodes) -> None:
     """Locate an error from comparing two structures."""
     for index, pair in enumerate(zip(left, right, strict=False)):
@@ -138,6 +136,7 @@ def _holding(node: Node | None, other: Node | None) -> str:
     return text
 
 
+@untraced(ValueError)
 def mismatch(nodes: Nodes, index: int, tree: Any, obj: Any, names: tuple[str, str]) -> NoReturn:
     """Report that `obj`, somewhere in `tree`, is not what `nodes[index]` calls for."""
     node, found = nodes[index], _look_again(obj)

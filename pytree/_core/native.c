@@ -1,167 +1,168 @@
 /* The C engine: the twin of python.py, which is the place to read what each function means.
  *
  * What keeps it from crashing:
- *  - Nothing recurses. Every stack is a Vec or a Frames, and moves to the heap as it grows.
+ *  - It uses only what Python's C API manual describes, and changes no setting of the process.
+ *  - No walk recurses. Every stack moves to the heap as it grows.
  *  - Any call or allocation may run Python code, which may change any container. So children are
- *    copied out, with references, before anything else happens, and a new container is filled in
- *    one step, so that nobody sees it half made.
+ *    copied out, with references, before anything else happens, and a new list or tuple is filled
+ *    in one step, so that nobody sees it half made.
+ *  - A call's references lie in the stacks of its Call, which `finish` empties after any error.
  *  - Nodes are checked as they are read.
  *  - Nothing that outlives a call refers to a user's class.
  * The words for users' errors are in explain.py. */
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <structmember.h>
+#include <stddef.h>
 
-#define SMALL_ARITY 32    /* list and tuple nodes below this size are made once */
-#define INDEX_KEYS 16384  /* and so are the first SequenceKeys, when they are needed */
-#define TEXT_KEYS 4096    /* slots in the lasting cache of keys that hold a short str */
-#define PATHS 16384       /* slots in the lasting cache of short paths */
-#define DICT_NODES 2048   /* slots in the lasting cache of nodes of small dicts */
-#define TAGS 64           /* slots in the lasting cache of namedtuple classes */
-#define KINDS 8           /* slots in a call's cache of classes */
-#define RECENT 16         /* slots in a call's cache of nodes' keys */
-#define LARGE 4096        /* nodes from which a call counts as large: see QUIET */
-#define INLINE 24         /* items that a stack holds before it moves to the heap */
+#ifdef Py_GIL_DISABLED
+#error "The C engine relies on the GIL. A free-threaded Python uses the Python engine instead."
+#endif
+
+#define SMALL_ARITY 32   /* list and tuple nodes below this size are made once */
+#define INDEX_KEYS 16384 /* and so are the first SequenceKeys, when they are needed */
+#define NAME_KEYS 4096   /* slots in the lasting cache of keys that hold a short str */
+#define PATHS 16384      /* slots in the lasting cache of short paths */
+#define DICT_NODES 2048  /* slots in the lasting cache of nodes of small dicts */
+#define BLANKS 32 /* slots in the lasting cache of larger dicts to copy */
+#define RECENT 16        /* slots in a call's caches of leaf types and of nodes' keys */
 
 #define ITEM PyTuple_GET_ITEM
-#define ITEMS(tuple) (((PyTupleObject *)(tuple))->ob_item)
-#define IS(obj, type) ((PyObject *)(obj) == (PyObject *)&(type))
-#define SLOT(pointer, count) ((((uintptr_t)(pointer) >> 4) * 0x9E3779B1u >> 16) % (count))
+#define SIZE PyTuple_GET_SIZE
+#define ITEMS PySequence_Fast_ITEMS
+#define TYPE(obj) ((PyObject *)Py_TYPE(obj))
+#define SLOT(pointer, count) (((uintptr_t)(pointer) * 0x9E3779B97F4A7C15u >> 40) % (count))
 
-enum { NODE_TYPE, NODE_ARITY, NODE_CONTEXT };                    /* nodes.Node */
-enum { DEF_TYPE, DEF_FLATTEN, DEF_UNFLATTEN, DEF_FIELDS };       /* nodes.NodeDef */
-enum { F_NAMES, F_STATIC, F_ARGUMENTS, F_KEYS, F_INIT, F_NODE }; /* nodes.Fields */
+enum { NODE_TYPE, NODE_ARITY, NODE_CONTEXT };                         /* nodes.Node */
+enum { DEF_TYPE, DEF_FLATTEN, DEF_UNFLATTEN, DEF_FIELDS, DEF_KEYED }; /* nodes.NodeDef */
+enum { F_NAMES, F_STATIC, F_ARGUMENTS, F_KEYS, F_INIT, F_NODE };      /* nodes.Fields */
+enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the context of Fields */
 
 /* ---- Module state ---- */
 
 #define IMPORTS(X) \
-    X("collections", defaultdict) X("collections", deque) X("collections", namedtuple) \
-    X("sys", modules) X("pytree._core.registry", SOURCES) X("pytree._core.nodes", MAX_DEPTH) \
+    X("collections", OrderedDict) X("collections", defaultdict) X("collections", deque) \
+    X("collections", namedtuple) X("sys", modules) X("pytree._core.nodes", MAX_DEPTH) \
     X("pytree._core.keys", SequenceKey) X("pytree._core.keys", MappingKey) \
-    X("pytree._core.keys", GetAttrKey) X("pytree._core.tuples", plain_arity) \
+    X("pytree._core.keys", GetAttrKey) X("pytree._core.registry", SOURCES) \
     X("pytree._core.registry", NODES) X("pytree._core.registry", lookup) \
     X("pytree._core.registry", require) X("pytree._core.children", checked_pair) \
-    X("pytree._core.children", child_keys) X("pytree._core.explain", too_deep) \
-    X("pytree._core.explain", mismatched) X("pytree._core.explain", failed_flatten) \
-    X("pytree._core.explain", failed_unflatten) X("pytree._core.explain", failed_leaf) \
-    X("pytree._core.explain", failed_match)
-#define STRINGS(X) X(default_factory) X(maxlen) X(_fields) X(__init__) X(_nodes) X(_num_leaves)
-
-typedef struct {
+    X("pytree._core.children", checked_keys) X("pytree._core.children", check_static) \
+    X("pytree._core.explain", too_deep) X("pytree._core.explain", mismatched) \
+    X("pytree._core.explain", failed_flatten) X("pytree._core.explain", failed_unflatten) \
+    X("pytree._core.explain", failed_leaf) X("pytree._core.explain", failed_match)
+#define STRINGS(X) \
+    X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(__new__) X(__init__) \
+    X(namedtuple_) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
+
+/* It holds references and nothing else, so that it can be cleared as one array. */
+typedef struct {
     IMPORTS(DECLARE_IMPORT)
     STRINGS(DECLARE_STRING)
     PyObject *empty, *small[2][SMALL_ARITY];
     /* These can be in no cycle, so the collector is spared them. */
-    PyObject *index_keys[INDEX_KEYS], *text_keys[TEXT_KEYS], *paths[PATHS], *dict_nodes[DICT_NODES];
-    /* Everything above is a reference, and everything below is not. */
-    Py_ssize_t max_depth, key_offset;
-    struct { unsigned int tag; Py_ssize_t arity; } tuples[TAGS];
+    PyObject *index_keys[INDEX_KEYS], *name_keys[NAME_KEYS][2], *paths[PATHS];
+    PyObject *dict_nodes[DICT_NODES], *blanks[BLANKS][2];
 } State;
-#define STATE_REFERENCES (offsetof(State, max_depth) / sizeof(PyObject *))
-
-/* In a large call, allocates without starting a garbage collection, which then waits for the next
- * allocation elsewhere, as it always does from Python 3.12 on. Otherwise a large result is scanned
- * over and over while it is made. No Python code may run inside. */
-#if PY_VERSION_HEX < 0x030C0000
-static inline PyObject *resumed(PyObject *obj) { PyGC_Enable(); return obj; }
-#define QUIET(allocation) (c->large && PyGC_Disable() ? resumed(allocation) : (allocation))
-#else
-#define QUIET(allocation) (allocation)
-#endif
 
 /* ---- Stacks ---- */
 
-/* Owned references. An item that has been handed on is NULL. */
-typedef struct { PyObject **at; Py_ssize_t size, room; PyObject *first[INLINE]; } Vec;
+#define STACK(Item, count) struct { Item *at; Py_ssize_t size, room; Item first[count]; }
+#define INIT(s) ((s).at = (s).first, (s).size = 0, (s).room = sizeof (s).first / sizeof *(s).first)
+#define RELEASE(s) ((s).at == (s).first ? (void)0 : PyMem_Free((s).at))
+#define FITS(s, more) ((s).size + (more) <= (s).room)
+#define GROW(s, size) ((s).at = grown((s).at, (s).first, &(s).room, size, sizeof *(s).at))
+/* These two are false once they have raised MemoryError. */
+#define RESERVE(s, more) (FITS(s, more) || (GROW(s, (s).size + (more)), FITS(s, more)))
+#define APPEND(s, item) (RESERVE(s, 1) && ((s).at[(s).size++] = (item), 1))
 
-typedef struct {
-    PyObject *obj;  /* the container, its node or its keys, as each walk needs */
-    Py_ssize_t start, next, end;
-} Frame;
-typedef struct { Frame *at; Py_ssize_t size, room; Frame first[INLINE / 3]; } Frames;
-
-#define INIT(stack) ((stack).at = (stack).first, (stack).size = 0, \
-                     (stack).room = sizeof((stack).first) / sizeof((stack).first[0]))
-#define RELEASE(stack) do { if ((stack).at != (stack).first) PyMem_Free((stack).at); } while (0)
+typedef STACK(PyObject *, 32) Vec;
 
 static void *grown(void *at, void *first, Py_ssize_t *room, Py_ssize_t needed, size_t width) {
-    Py_ssize_t wanted = Py_MAX(needed, *room * (*room < 4096 ? 4 : 2));
-    if ((size_t)wanted > PY_SSIZE_T_MAX / width) return PyErr_NoMemory();
-    void *moved = PyMem_Realloc(at == first ? NULL : at, wanted * width);
-    if (!moved) return PyErr_NoMemory();
+    Py_ssize_t wanted = Py_MAX(needed, *room * (*room < 4096 ? 8 : 2));
+    void *moved = NULL;
+    if ((size_t)wanted <= PY_SSIZE_T_MAX / width)
+        moved = PyMem_Realloc(at == first ? NULL : at, wanted * width);
+    if (!moved) {
+        PyErr_NoMemory();
+        return at;
+    }
     if (at == first) memcpy(moved, first, *room * width);
     *room = wanted;
     return moved;
 }
 
-static inline int reserve(Vec *v, Py_ssize_t more) {
-    if (v->size + more <= v->room) return 0;
-    PyObject **at = grown(v->at, v->first, &v->room, v->size + more, sizeof *at);
-    return at ? (v->at = at, 0) : -1;
-}
-
 /* Takes the reference, even on failure. NULL stands for an error already raised. */
 static inline int push(Vec *v, PyObject *obj) {
-    if (!obj) return -1;
-    if (reserve(v, 1) < 0) { Py_DECREF(obj); return -1; }
-    v->at[v->size++] = obj;
-    return 0;
+    if (obj && APPEND(*v, obj)) return 0;
+    Py_XDECREF(obj);
+    return -1;
 }
 
 /* Copies the items of a list or tuple. */
 static inline int extend(Vec *v, PyObject *sequence) {
-    Py_ssize_t count = Py_SIZE(sequence);
-    if (reserve(v, count) < 0) return -1;
-    PyObject **from = PySequence_Fast_ITEMS(sequence), **to = v->at + v->size;
+    Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence);
+    if (!RESERVE(*v, count)) return -1;
+    PyObject **from = ITEMS(sequence), **to = v->at + v->size;
     for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(from[i]);
     v->size += count;
     return 0;
 }
 
-/* Copies items whose references the caller gives up, unless this fails. */
-static inline int transfer(Vec *v, PyObject **from, Py_ssize_t count) {
-    if (reserve(v, count) < 0) return -1;
-    PyObject **to = v->at + v->size;
-    for (Py_ssize_t i = 0; i < count; i++) to[i] = from[i];
-    v->size += count;
+/* Moves the last `count` items to another stack, where the first of them ends up on top. */
+static inline int pour(Vec *from, Vec *to, Py_ssize_t count) {
+    if (!RESERVE(*to, count)) return -1;
+    PyObject **source = from->at + from->size, **target = to->at + to->size;
+    for (Py_ssize_t i = 0; i < count; i++) target[i] = *--source;
+    from->size -= count;
+    to->size += count;
     return 0;
+}
+
+static inline void release(PyObject **items, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count; i++) Py_XDECREF(items[i]);
 }
 
 static inline void cut(Vec *v, Py_ssize_t size) {
-    PyObject **at = v->at;
-    for (Py_ssize_t i = v->size; i > size; i--) Py_XDECREF(at[i - 1]);
-    if (v->size > size) v->size = size;
+    release(v->at + size, v->size - size);
+    v->size = size;
 }
 
-static inline void drop(Vec *v) { cut(v, 0); RELEASE(*v); }
-
-/* Moves the items from `start` on into a new, unfilled list or tuple. */
-static inline PyObject *move_into(PyObject *sequence, Vec *v, Py_ssize_t start) {
-    if (!sequence) return NULL;
-    PyObject **to = PySequence_Fast_ITEMS(sequence), **from = v->at + start;
-    for (Py_ssize_t i = 0, count = v->size - start; i < count; i++) to[i] = from[i];
-    v->size = start;
-    return sequence;
+/* These two take the references, even on failure. */
+static inline PyObject *into_list(PyObject **items, Py_ssize_t count) {
+    PyObject *list = PyList_New(count);
+    if (!list) release(items, count);
+    for (Py_ssize_t i = 0; list && i < count; i++) PyList_SET_ITEM(list, i, items[i]);
+    return list;
 }
-#define TAKE_LIST(v, start) move_into(PyList_New((v)->size - (start)), v, start)
-#define TAKE_TUPLE(v, start) move_into(PyTuple_New((v)->size - (start)), v, start)
 
-static PyObject *copy_tuple(PyObject *const *items, Py_ssize_t count) {
+static inline PyObject *into_tuple(PyObject **items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++) ITEMS(tuple)[i] = Py_NewRef(items[i]);
+    if (!tuple) release(items, count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SET_ITEM(tuple, i, items[i]);
     return tuple;
 }
 
-static inline int enter(Frames *f, Frame frame) {
-    if (f->size == f->room) {
-        Frame *at = grown(f->at, f->first, &f->room, f->size + 1, sizeof *at);
-        if (!at) return -1;
-        f->at = at;
-    }
-    f->at[f->size++] = frame;
-    return 0;
+static inline PyObject *take(Vec *v, PyObject *(*into)(PyObject **, Py_ssize_t)) {
+    Py_ssize_t count = v->size;
+    v->size = 0;
+    return into(v->at, count);
+}
+
+static inline PyObject *copy_tuple(PyObject **items, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; i < count; i++) Py_INCREF(items[i]);
+    return into_tuple(items, count);
+}
+
+static inline int has_items(PyObject *tuple, PyObject **items, Py_ssize_t count) {
+    if (SIZE(tuple) != count) return 0;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (ITEM(tuple, i) != items[i]) return 0;
+    return 1;
+}
+
+static inline int is_tuple(PyObject *obj, Py_ssize_t size) {
+    return PyTuple_CheckExact(obj) && SIZE(obj) == size;
 }
 
 /* ---- One call ---- */
@@ -169,39 +170,55 @@ static inline int enter(Frames *f, Frame frame) {
 typedef enum { LEAF, LIST, TUPLE, DICT, ORDERED, DEFAULT, DEQUE, NAMED, CUSTOM, FAILED } Kind;
 
 typedef struct {
-    PyObject *cls, *def;  /* owned; def is the NodeDef of a CUSTOM class */
-    PyObject *node;       /* owned: the class's latest node, which the next instance may share */
     Kind kind;
+    Py_ssize_t fields;   /* how many a NAMED class has */
+    Py_ssize_t arity;    /* that of `node` */
+    PyObject *cls, *def; /* owned; def is the NodeDef of a CUSTOM class */
+    PyObject *node;      /* owned: the class's latest node, which the next instance may share */
 } Class;
+
+/* An open container. Each walk says what it keeps here. */
+typedef struct {
+    PyObject *obj; /* borrowed */
+    Py_ssize_t start, next, end;
+} Frame;
 
 typedef struct {
     State *s;
     Py_ssize_t work;
-    int classes_used, large;
-    Class classes[KINDS];
+    Vec leaves, nodes, keys, paths, others, pending, trail; /* owned, or NULL once handed on */
+    Vec names, absent;                                      /* borrowed, for a moment */
+    STACK(Frame, 16) frames;
+    STACK(Class, 8) classes;
 } Call;
 
 static inline void begin(Call *c, PyObject *module) {
     c->s = PyModule_GetState(module);
-    c->work = c->classes_used = c->large = 0;
+    c->work = 0;
+    INIT(c->leaves), INIT(c->nodes), INIT(c->keys), INIT(c->paths), INIT(c->others);
+    INIT(c->pending), INIT(c->trail), INIT(c->names), INIT(c->absent);
+    INIT(c->frames), INIT(c->classes);
 }
 
-static inline void forget(Class *known) {
-    Py_DECREF(known->cls);
-    Py_XDECREF(known->def);
-    Py_XDECREF(known->node);
+static inline void drop(Vec *v) {
+    release(v->at, v->size);
+    RELEASE(*v);
 }
 
-static inline void finish(Call *c) {
-    while (c->classes_used) forget(&c->classes[--c->classes_used]);
+static PyObject *finish(Call *c, PyObject *result) {
+    drop(&c->leaves), drop(&c->nodes), drop(&c->keys), drop(&c->paths), drop(&c->others);
+    drop(&c->pending), drop(&c->trail);
+    for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++)
+        release((PyObject *[]){known->cls, known->def, known->node}, 3);
+    RELEASE(c->names), RELEASE(c->absent), RELEASE(c->frames), RELEASE(c->classes);
+    return result;
 }
 
 /* Now and then, lets other threads run and Ctrl-C through. */
 static inline int tick(Call *c, Py_ssize_t work) {
     if ((c->work += work) < (1 << 18)) return 0;
     c->work = 0;
-    Py_BEGIN_ALLOW_THREADS
-    Py_END_ALLOW_THREADS
+    PyEval_RestoreThread(PyEval_SaveThread());
     return PyErr_CheckSignals();
 }
 
@@ -210,29 +227,17 @@ static int damaged(void) {
     return -1;
 }
 
-/* PyLong_AsSsize_t, without the call for an int of one digit. */
-static inline Py_ssize_t count_of(PyObject *number) {
-#if PY_VERSION_HEX < 0x030C0000
-    if (Py_SIZE(number) == 1) return ((PyLongObject *)number)->ob_digit[0];
-#else
-    if (PyUnstable_Long_IsCompact((PyLongObject *)number)) return PyUnstable_Long_CompactValue((PyLongObject *)number);
-#endif
-    return PyLong_AsSsize_t(number);
-}
-
 /* The arity of a node that is not None, or -1. */
 static inline Py_ssize_t arity_of(PyObject *node) {
-    if (!PyTuple_CheckExact(node) || Py_SIZE(node) != 3 || !PyLong_CheckExact(ITEM(node, NODE_ARITY)))
-        return damaged();
-    Py_ssize_t arity = count_of(ITEM(node, NODE_ARITY));
+    Py_ssize_t arity = is_tuple(node, 3) ? PyLong_AsSsize_t(ITEM(node, NODE_ARITY)) : -1;
     return arity < 0 ? damaged() : arity;
 }
 
 /* The keys of a dict node, borrowed. */
 static inline PyObject *keys_of(PyObject *node, Kind kind, Py_ssize_t arity) {
     PyObject *keys = ITEM(node, NODE_CONTEXT);
-    if (kind == DEFAULT) keys = PyTuple_CheckExact(keys) && Py_SIZE(keys) == 2 ? ITEM(keys, 1) : NULL;
-    if (keys && PyTuple_CheckExact(keys) && Py_SIZE(keys) == arity) return keys;
+    if (kind == DEFAULT) keys = PyTuple_Check(keys) && SIZE(keys) == 2 ? ITEM(keys, 1) : Py_None;
+    if (PyTuple_Check(keys) && SIZE(keys) == arity) return keys;
     damaged();
     return NULL;
 }
@@ -244,91 +249,92 @@ static PyObject *caught(void) {
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
     if (traceback) PyException_SetTraceback(error, traceback);
-    Py_DECREF(type);
-    Py_XDECREF(traceback);
+    release((PyObject *[]){type, traceback}, 2);
     return error;
 }
 
 /* Raises `error` again, unless explaining it raised another. Takes both references. */
 static void rethrow(PyObject *error, PyObject *explained) {
-    if (!explained) { Py_DECREF(error); return; }
-    Py_DECREF(explained);
-    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+    if (explained) PyErr_Restore(Py_NewRef(TYPE(error)), error, PyException_GetTraceback(error));
+    Py_DECREF(explained ? explained : error);
 }
 
 #define EXPLAIN(function, format, ...) do { \
-    PyObject *error_ = caught(); \
-    if (error_) rethrow(error_, PyObject_CallFunction(function, "O" format, error_, __VA_ARGS__)); \
+    PyObject *error = caught(); \
+    if (error) rethrow(error, PyObject_CallFunction(function, "O" format, error, __VA_ARGS__)); \
 } while (0)
 
 /* ---- Classes ---- */
 
 static inline Kind builtin_kind(State *s, PyObject *cls) {
-    return IS(cls, PyDict_Type) ? DICT : IS(cls, PyList_Type) ? LIST : IS(cls, PyTuple_Type) ? TUPLE
-         : IS(cls, PyODict_Type) ? ORDERED : cls == s->defaultdict ? DEFAULT
-         : cls == s->deque ? DEQUE : CUSTOM;
+    if (cls == (PyObject *)&PyDict_Type) return DICT;
+    if (cls == (PyObject *)&PyList_Type) return LIST;
+    if (cls == (PyObject *)&PyTuple_Type) return TUPLE;
+    if (cls == s->OrderedDict) return ORDERED;
+    if (cls == s->defaultdict) return DEFAULT;
+    return cls == s->deque ? DEQUE : CUSTOM;
 }
 
-/* tuples.plain_arity, or -2 on error. A version tag names one state of one class and is never
- * reused, so the cache needs no reference and notices a class that is changed. */
-static Py_ssize_t plain_arity(State *s, PyObject *cls) {
-    if (!PyType_Check(cls) || !PyType_FastSubclass((PyTypeObject *)cls, Py_TPFLAGS_TUPLE_SUBCLASS))
+static inline int is_dict(Kind kind) { return kind == DICT || kind == ORDERED || kind == DEFAULT; }
+
+/* The field count of a namedtuple class that may be read and filled as a tuple, because no code of
+ * the user's would run in iterating or making one. For any other subclass of tuple it is -1. */
+static Py_ssize_t plain_arity(State *s, PyTypeObject *cls) {
+    if (!Py_IS_TYPE(cls, &PyType_Type) || cls->tp_iter != PyTuple_Type.tp_iter ||
+        cls->tp_init != PyTuple_Type.tp_init)
         return -1;
-    unsigned int tag = ((PyTypeObject *)cls)->tp_version_tag;
-    if (tag && s->tuples[tag % TAGS].tag == tag) return s->tuples[tag % TAGS].arity;
-    PyObject *answer = PyObject_CallOneArg(s->plain_arity, cls);
-    if (!answer) return -2;
-    Py_ssize_t arity = PyLong_AsSsize_t(answer);
-    Py_DECREF(answer);
-    if (arity == -1 && PyErr_Occurred()) return -2;
-    s->tuples[tag % TAGS].tag = tag;
-    return s->tuples[tag % TAGS].arity = arity;
+    PyObject *parts[] = {s->str___new__, s->str__fields, s->str__make, s->str__asdict};
+    Py_ssize_t found = 0, arity = -1;
+    while (found < 4 && (parts[found] = PyObject_GetAttr((PyObject *)cls, parts[found]))) found++;
+    if (found == 4 && PyFunction_Check(parts[0]) && PyTuple_CheckExact(parts[1]) &&
+        PyCallable_Check(parts[2]) && PyCallable_Check(parts[3])) {
+        PyObject *home = PyFunction_GetModule(parts[0]);
+        if (home && PyUnicode_Check(home) &&
+            PyUnicode_Tailmatch(home, s->str_namedtuple_, 0, PY_SSIZE_T_MAX, -1) == 1)
+            arity = SIZE(parts[1]);
+        for (Py_ssize_t i = 0; i < arity; i++)
+            if (!PyUnicode_CheckExact(ITEM(parts[1], i))) arity = -1;
+    }
+    if (found < 4 && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+    release(parts, found);
+    return arity;
 }
 
-/* Whether another library's registry has the class. */
+/* Whether another library's registry may have the class. */
 static int is_foreign(State *s, PyObject *cls) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(s->SOURCES); i++) {
-        PyObject *source = PyList_GET_ITEM(s->SOURCES, i);
+    int found = 0;
+    for (Py_ssize_t i = 0; !found && i < PyList_GET_SIZE(s->SOURCES); i++) {
+        PyObject *source = PyList_GET_ITEM(s->SOURCES, i), *table = NULL;
         PyObject *module = PyDict_GetItemWithError(s->modules, ITEM(source, 0));
-        if (module && !PyModule_Check(module)) return 1;  /* unusual: let registry.lookup decide */
-        PyObject *table = module ? PyDict_GetItemWithError(PyModule_GetDict(module), ITEM(source, 1)) : NULL;
-        if (!table) { if (PyErr_Occurred()) return -1; continue; }
-        Py_INCREF(table);
-        int found = PySequence_Contains(table, cls);
-        Py_DECREF(table);
-        if (found) return found;
+        if (module && !PyModule_Check(module)) return 1;
+        if (module) table = PyDict_GetItemWithError(PyModule_GetDict(module), ITEM(source, 1));
+        Py_XINCREF(table);
+        found = table ? PySequence_Contains(table, cls) : PyErr_Occurred() ? -1 : 0;
+        Py_XDECREF(table);
     }
-    return 0;
+    return found;
 }
 
 /* registry.lookup, without the call in the common cases. */
-static Kind classify(State *s, PyObject *cls, PyObject **def) {
-    *def = Py_XNewRef(PyDict_GetItemWithError(s->NODES, cls));
-    if (*def) return CUSTOM;
-    if (PyErr_Occurred()) return FAILED;
-    if (PyType_Check(cls) && !PyType_FastSubclass((PyTypeObject *)cls, Py_TPFLAGS_TUPLE_SUBCLASS)) {
-        int foreign = is_foreign(s, cls);
-        if (foreign <= 0) return foreign ? FAILED : LEAF;
+static Kind classify(State *s, Class *new) {
+    if ((new->def = Py_XNewRef(PyDict_GetItemWithError(s->NODES, new->cls)))) return CUSTOM;
+    if (!PyErr_Occurred() && PyType_Check(new->cls)) {
+        PyTypeObject *cls = (PyTypeObject *)new->cls;
+        if (PyType_HasFeature(cls, Py_TPFLAGS_TUPLE_SUBCLASS)) {
+            if ((new->fields = plain_arity(s, cls)) >= 0) return NAMED;
+        } else if (is_foreign(s, new->cls) == 0) return LEAF;
     }
-    Py_ssize_t arity = plain_arity(s, cls);
-    if (arity != -1) return arity < 0 ? FAILED : NAMED;
-    if (!(*def = PyObject_CallOneArg(s->lookup, cls))) return FAILED;
-    if (*def != Py_None) return CUSTOM;
-    Py_CLEAR(*def);
-    return LEAF;
+    if (PyErr_Occurred() || !(new->def = PyObject_CallOneArg(s->lookup, new->cls))) return FAILED;
+    return new->def == Py_None ? LEAF : CUSTOM;
 }
 
-/* What this call knows of a class that is not built in. Valid until the next class_of. */
+/* What the registry said of a class when this call first met it. Valid until the next class_of. */
 static inline Class *class_of(Call *c, PyObject *cls) {
-    for (int i = 0; i < c->classes_used; i++)
-        if (c->classes[i].cls == cls) return &c->classes[i];
-    Class found = {Py_NewRef(cls), NULL, NULL, LEAF};
-    found.kind = classify(c->s, cls, &found.def);
-    if (found.kind == FAILED) { Py_DECREF(cls); return NULL; }
-    Class *slot = &c->classes[c->classes_used < KINDS ? c->classes_used : (int)SLOT(cls, KINDS)];
-    if (c->classes_used < KINDS) c->classes_used++; else forget(slot);
-    *slot = found;
-    return slot;
+    for (Py_ssize_t i = 0; i < c->classes.size; i++)
+        if (c->classes.at[i].cls == cls) return &c->classes.at[i];
+    if (!APPEND(c->classes, ((Class){.cls = Py_NewRef(cls)}))) return NULL;
+    Class *new = &c->classes.at[c->classes.size - 1];
+    return (new->kind = classify(c->s, new)) == FAILED ? NULL : new;
 }
 
 /* ---- Taking one container apart ----
@@ -337,57 +343,9 @@ static inline Class *class_of(Call *c, PyObject *cls) {
 /* Takes the reference to `context`. */
 static PyObject *new_node(PyObject *type, Py_ssize_t arity, PyObject *context) {
     PyObject *count = context ? PyLong_FromSsize_t(arity) : NULL;
-    PyObject *node = count ? PyTuple_New(3) : NULL;
-    if (!node) { Py_XDECREF(count); Py_XDECREF(context); return NULL; }
-    ITEMS(node)[NODE_TYPE] = Py_NewRef(type);
-    ITEMS(node)[NODE_ARITY] = count;
-    ITEMS(node)[NODE_CONTEXT] = context;
-    return node;
-}
-
-static inline int same_items(PyObject *tuple, PyObject *const *items, Py_ssize_t count) {
-    if (Py_SIZE(tuple) != count) return 0;
-    for (Py_ssize_t i = 0; i < count; i++) if (ITEM(tuple, i) != items[i]) return 0;
-    return 1;
-}
-
-static inline int read_dict(PyObject *dict, Vec *keys, Vec *out) {
-    Py_ssize_t position = 0, count = PyDict_GET_SIZE(dict);
-    PyObject *key, *value;
-    if (reserve(out, count) < 0 || (keys && reserve(keys, count) < 0)) return -1;
-    PyObject **values = out->at + out->size, **names = keys ? keys->at : NULL;
-    Py_ssize_t i = 0;
-    for (; i < count && PyDict_Next(dict, &position, &key, &value); i++) {
-        values[i] = Py_NewRef(value);
-        if (names) names[i] = key;
-    }
-    out->size += i;
-    if (keys) keys->size = i;
-    return 0;
-}
-
-typedef struct { PyObject **next, **end; } Expected;
-
-static int expect_key(PyObject *obj, void *argument) {
-    Expected *keys = argument;
-    if (obj != *keys->next) return PyDict_CheckExact(obj) ? 0 : -1;  /* its __dict__ comes first */
-    return ++keys->next == keys->end;
-}
-
-/* Whether an OrderedDict has the order of the dict beneath it, as it does until move_to_end. It
- * shows the collector its keys in its own order, which is far quicker than iterating over it. */
-static int is_in_order(PyObject *dict, Vec *keys) {
-    Expected expected = {keys->at, keys->at + keys->size};
-    return !keys->size || PyODict_Type.tp_traverse(dict, expect_key, &expected) == 1;
-}
-
-static int split_reordered(PyObject *dict, Vec *out, PyObject **node) {
-    PyObject *keys = PySequence_Tuple(dict);
-    if (!keys) return -1;
-    Py_ssize_t arity = Py_SIZE(keys), read = 0;
-    while (read < arity && push(out, PyObject_GetItem(dict, ITEM(keys, read))) == 0) read++;
-    if (read < arity || !node) { Py_DECREF(keys); return read < arity ? -1 : 0; }
-    return (*node = new_node((PyObject *)&PyODict_Type, arity, keys)) ? 0 : -1;
+    if (count) return into_tuple((PyObject *[]){Py_NewRef(type), count, context}, 3);
+    Py_XDECREF(context);
+    return NULL;
 }
 
 /* Whether a key may be kept after the call: it is small and refers to nothing. */
@@ -395,592 +353,684 @@ static inline int is_name(PyObject *key) {
     return PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= 200;
 }
 
+static inline int are_names(PyObject **keys, Py_ssize_t count) {
+    while (count && is_name(keys[count - 1])) count--;
+    return !count;
+}
+
+static inline uintptr_t mixed(PyObject **keys, Py_ssize_t count) {
+    return count ? (uintptr_t)keys[0] + 3 * (uintptr_t)keys[count - 1] + count : 0;
+}
+
 /* Programs walk dicts with the very same keys again and again, in one tree and in the next. They
  * share a node, which saves time and most of a spec's memory. */
-static inline PyObject *dict_node(State *s, PyObject *dict, Kind kind, Vec *keys) {
-    PyObject *type = (PyObject *)Py_TYPE(dict);
-    Py_ssize_t arity = keys->size;
-    uintptr_t mixed = arity ? (uintptr_t)keys->at[0] + 3 * (uintptr_t)keys->at[arity - 1] : 0;
-    PyObject **kept = &s->dict_nodes[SLOT(mixed + 16 * arity, DICT_NODES)];
-    if (*kept && ITEM(*kept, NODE_TYPE) == type && same_items(ITEM(*kept, NODE_CONTEXT), keys->at, arity))
-        return Py_NewRef(*kept);
-    int keep = arity <= 64 && kind != DEFAULT;
-    for (Py_ssize_t i = 0; i < arity; i++) {
-        Py_INCREF(keys->at[i]);
-        keep = keep && is_name(keys->at[i]);
-    }
-    PyObject *context = TAKE_TUPLE(keys, 0);
-    if (!context) { cut(keys, 0); return NULL; }
-    if (kind == DEFAULT) context = Py_BuildValue("NN", PyObject_GetAttr(dict, s->str_default_factory), context);
-    PyObject *node = new_node(type, arity, context);
+static inline PyObject *dict_node(State *s, PyObject **keys, Py_ssize_t arity) {
+    PyObject **kept = &s->dict_nodes[SLOT(mixed(keys, arity), DICT_NODES)];
+    if (*kept && has_items(ITEM(*kept, NODE_CONTEXT), keys, arity)) return Py_NewRef(*kept);
+    int keep = arity <= 64 && are_names(keys, arity);
+    PyObject *node = new_node((PyObject *)&PyDict_Type, arity, copy_tuple(keys, arity));
     if (node && keep) Py_XSETREF(*kept, Py_NewRef(node));
     return node;
 }
 
-static inline int split_dict(State *s, PyObject *dict, Kind kind, Vec *out, PyObject **node) {
-    Vec keys;  /* borrowed, until dict_node has to keep them */
-    INIT(keys);
-    Py_ssize_t start = out->size;
-    int status = read_dict(dict, node || kind == ORDERED ? &keys : NULL, out);
-    if (status == 0 && kind == ORDERED && !is_in_order(dict, &keys)) {
-        cut(out, start);
-        status = split_reordered(dict, out, node);
-    } else if (status == 0 && node && !(*node = dict_node(s, dict, kind, &keys))) status = -1;
-    RELEASE(keys);
-    return status;
+static inline int split_dict(Call *c, PyObject *dict, Vec *out, PyObject **node) {
+    Py_ssize_t position = 0, arity = PyDict_Size(dict);
+    c->names.size = 0;
+    if (!RESERVE(*out, arity) || !RESERVE(c->names, arity)) return -1;
+    PyObject **keys = c->names.at, **values = out->at + out->size;
+    for (Py_ssize_t i = 0; i < arity; i++) {
+        PyDict_Next(dict, &position, &keys[i], &values[i]);
+        Py_INCREF(values[i]);
+    }
+    out->size += arity;
+    if (!node) return 0;
+    *node = dict_node(c->s, keys, arity);
+    if (*node && !PyDict_CheckExact(dict)) {
+        PyObject *factory = PyObject_GetAttr(dict, c->s->str_default_factory);
+        PyObject *context = factory ? PyTuple_Pack(2, factory, ITEM(*node, NODE_CONTEXT)) : NULL;
+        Py_XDECREF(factory);
+        Py_SETREF(*node, new_node(c->s->defaultdict, arity, context));
+    }
+    return *node ? 0 : -1;
 }
 
-static int split_deque(State *s, PyObject *deque, Vec *out, PyObject **node) {
-    PyObject *items = PySequence_List(deque);
+/* Pushes the value of each key and returns 1, or returns 0 if one is missing. While the keys come
+ * in the order in which the dict stores them, no hashing is needed and no Python code runs. */
+static inline int read_values(PyObject *dict, PyObject *keys, Vec *out) {
+    Py_ssize_t i = 0, position = 0, count = SIZE(keys);
+    PyObject *key, *value;
+    for (; i < count && PyDict_Next(dict, &position, &key, &value) && key == ITEM(keys, i); i++)
+        if (push(out, Py_NewRef(value)) < 0) return -1;
+    for (; i < count; i++)
+        if (push(out, Py_XNewRef(PyDict_GetItemWithError(dict, ITEM(keys, i)))) < 0)
+            return PyErr_Occurred() ? -1 : 0;
+    return 1;
+}
+
+/* An OrderedDict or a deque, whose order only its own iterator knows. */
+static int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
+    PyObject *items = PySequence_Tuple(obj);
     if (!items) return -1;
-    Py_ssize_t arity = Py_SIZE(items);
-    int status = extend(out, items);
+    int read = kind == ORDERED ? read_values(obj, items, out) : extend(out, items) < 0 ? -1 : 1;
+    if (read == 0) PyErr_SetString(PyExc_RuntimeError, "OrderedDict mutated during iteration");
+    if (read == 1 && node) {
+        PyObject *context = kind == DEQUE ? PyObject_GetAttr(obj, s->str_maxlen) : Py_NewRef(items);
+        read = (*node = new_node(TYPE(obj), SIZE(items), context)) != NULL;
+    }
     Py_DECREF(items);
-    if (status < 0 || !node) return status;
-    return (*node = new_node(s->deque, arity, PyObject_GetAttr(deque, s->str_maxlen))) ? 0 : -1;
+    return read == 1 ? 0 : -1;
 }
 
-/* The class's latest node if it has this very context, or else a new one. Takes `context`. */
-static inline PyObject *shared_node(Class *known, PyObject *type, Py_ssize_t arity, PyObject *context) {
-    PyObject *last = known->node;
-    if (last && ITEM(last, NODE_CONTEXT) == context && count_of(ITEM(last, NODE_ARITY)) == arity)
-        Py_DECREF(context);
-    else
-        Py_XSETREF(known->node, new_node(type, arity, context));
-    return Py_XNewRef(known->node);
+static inline int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
+    if (kind == DICT || kind == DEFAULT) return split_dict(c, obj, out, node);
+    if (kind == ORDERED || kind == DEQUE) return split_iterable(c->s, obj, kind, out, node);
+    Py_ssize_t arity = PySequence_Fast_GET_SIZE(obj);
+    if (extend(out, obj) < 0) return -1;
+    if (!node) return 0;
+    *node = arity < SMALL_ARITY ? Py_NewRef(c->s->small[kind == TUPLE][arity])
+                                : new_node(TYPE(obj), arity, Py_NewRef(Py_None));
+    return *node ? 0 : -1;
+}
+
+/* Gives the class's latest node if it has this very context, or else a new one. */
+static inline int share_node(Class *known, Py_ssize_t arity, PyObject *type, PyObject *context,
+                             PyObject **node) {
+    if (!known->node || ITEM(known->node, NODE_CONTEXT) != context || known->arity != arity)
+        Py_XSETREF(known->node, new_node(type, arity, Py_NewRef(context)));
+    known->arity = arity;
+    return (*node = Py_XNewRef(known->node)) ? 0 : -1;
 }
 
 /* Whether a static value is surely hashable and no array, so that it needs no check. */
 static int is_plain(PyObject *value, int depth) {
     if (PyTuple_CheckExact(value) && depth) {
-        for (Py_ssize_t i = 0; i < Py_SIZE(value); i++)
+        for (Py_ssize_t i = 0; i < SIZE(value); i++)
             if (!is_plain(ITEM(value, i), 0)) return 0;
         return 1;
     }
-    return PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value)
-        || PyBool_Check(value) || value == Py_None || PyFunction_Check(value) || PyCFunction_Check(value);
+    return PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+           PyBool_Check(value) || value == Py_None || PyFunction_Check(value) ||
+           PyCFunction_Check(value);
 }
 
-/* Returns 1 for an instance that the Python flatten function must handle. */
-static int split_fields(Class *known, PyObject *obj, PyObject *fields, Vec *out, PyObject **node) {
-    PyObject *arguments = ITEM(fields, F_ARGUMENTS), *base = ITEM(fields, F_NODE);
-    Py_ssize_t start = out->size, arity = Py_SIZE(ITEM(fields, F_NAMES));
-    Py_ssize_t statics = Py_SIZE(arguments) - arity;
-    int drops_none = ITEM(fields, F_INIT) == Py_True;
-    for (Py_ssize_t i = 0; i < arity + statics; i++) {
-        PyObject *value = Py_TYPE(obj)->tp_getattro == PyObject_GenericGetAttr
-            ? PyObject_GenericGetAttr(obj, ITEM(arguments, i)) : PyObject_GetAttr(obj, ITEM(arguments, i));
-        if (push(out, value) < 0) return -1;
-        if (i < arity && drops_none && value == Py_None) { cut(out, start); return 1; }
+/* The context of an instance that has fields that are None, or static ones. */
+static PyObject *fields_context(Call *c, PyObject *fields, PyObject **values) {
+    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+    names = c->absent.size ? copy_tuple(c->names.at, c->names.size) : Py_NewRef(names);
+    PyObject *absent = names ? copy_tuple(c->absent.at, c->absent.size) : NULL;
+    PyObject *held = absent ? copy_tuple(values, SIZE(statics)) : NULL;
+    PyObject *parts[] = {names, absent, Py_NewRef(statics), held};
+    PyObject *context = held ? copy_tuple(parts, SIZE(statics) ? 4 : 2) : NULL;
+    release(parts, 4);
+    return context;
+}
+
+static int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
+    PyObject *fields = ITEM(known->def, DEF_FIELDS);
+    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+    c->names.size = c->absent.size = 0;
+    for (Py_ssize_t i = 0; i < SIZE(names); i++) {
+        if (push(out, PyObject_GetAttr(obj, ITEM(names, i))) < 0) return -1;
+        int absent = out->at[out->size - 1] == Py_None && ITEM(fields, F_INIT) == Py_True;
+        if (absent) cut(out, out->size - 1);
+        Vec *sorted = absent ? &c->absent : &c->names;
+        if (!APPEND(*sorted, ITEM(names, i))) return -1;
     }
-    if (!statics) { if (node) *node = Py_NewRef(base); return 0; }
-    PyObject **values = out->at + start + arity, *last = known->node;
-    if (!last || count_of(ITEM(last, NODE_ARITY)) != arity
-        || !same_items(ITEM(ITEM(last, NODE_CONTEXT), 3), values, statics)) {
-        for (Py_ssize_t i = 0; i < statics; i++)
-            if (!is_plain(values[i], 1)) { cut(out, start); return 1; }
-        PyObject *names = ITEM(base, NODE_CONTEXT), *taken = TAKE_TUPLE(out, start + arity);
-        PyObject *context = taken ? PyTuple_Pack(4, ITEM(names, 0), ITEM(names, 1), ITEM(fields, F_STATIC), taken) : NULL;
-        Py_XDECREF(taken);
-        Py_XSETREF(known->node, new_node(ITEM(base, NODE_TYPE), arity, context));
+    if (!c->absent.size && !SIZE(statics)) {
+        if (node) *node = Py_NewRef(ITEM(fields, F_NODE));
+        return 0;
+    }
+    PyObject *last = known->node ? ITEM(known->node, NODE_CONTEXT) : NULL;
+    int same = last && has_items(ITEM(last, ABSENT), c->absent.at, c->absent.size), checked = 0;
+    Py_ssize_t end = out->size;
+    for (Py_ssize_t i = 0; i < SIZE(statics); i++) {
+        PyObject *args[] = {obj, ITEM(statics, i), PyObject_GetAttr(obj, ITEM(statics, i))};
+        if (push(out, args[2]) < 0) return -1;
+        if (last && ITEM(ITEM(last, STATIC_VALUES), i) == args[2]) continue;
+        same = 0;
+        if (is_plain(args[2], 1)) continue;
+        PyObject *nothing = PyObject_Vectorcall(c->s->check_static, args, 3, NULL);
+        if (!nothing) return -1;
+        Py_DECREF(nothing);
+        checked = 1; /* so a node is worth making, to spare the next instance the check */
+    }
+    if (!same && (node || checked)) {
+        PyObject *context = fields_context(c, fields, out->at + end);
+        Py_XSETREF(known->node, new_node(ITEM(known->def, DEF_TYPE), c->names.size, context));
         if (!known->node) return -1;
     }
-    cut(out, start + arity);
+    cut(out, end);
     if (node) *node = Py_NewRef(known->node);
     return 0;
 }
 
-static int split_custom(State *s, Class *known, PyObject *obj, Vec *out, PyObject **node) {
+/* Whether a flatten function's result has the form that needs no check. */
+static inline int is_pair(PyObject *result) {
+    return is_tuple(result, 2) &&
+           (PyList_CheckExact(ITEM(result, 0)) || PyTuple_CheckExact(ITEM(result, 0)));
+}
+
+static int split_custom(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
+    Py_ssize_t start = out->size;
     if (known->kind == NAMED) {
         if (extend(out, obj) < 0) return -1;
-        return !node || (*node = shared_node(known, s->namedtuple, Py_SIZE(obj), Py_NewRef(known->cls))) ? 0 : -1;
+        return node ? share_node(known, SIZE(obj), c->s->namedtuple, known->cls, node) : 0;
     }
-    PyObject *fields = ITEM(known->def, DEF_FIELDS);
-    int status = fields == Py_None ? 1 : split_fields(known, obj, fields, out, node);
-    if (status != 1) return status;
+    if (ITEM(known->def, DEF_FIELDS) != Py_None) return split_fields(c, known, obj, out, node);
     PyObject *pair = PyObject_CallOneArg(ITEM(known->def, DEF_FLATTEN), obj);
-    if (pair && !(PyTuple_CheckExact(pair) && Py_SIZE(pair) == 2
-                  && (PyList_CheckExact(ITEM(pair, 0)) || PyTuple_CheckExact(ITEM(pair, 0)))))
-        Py_SETREF(pair, PyObject_CallFunctionObjArgs(s->checked_pair, known->cls, pair, NULL));
+    if (pair && !is_pair(pair))
+        Py_SETREF(pair, PyObject_CallFunctionObjArgs(c->s->checked_pair, known->cls, pair, NULL));
     if (!pair) return -1;
-    Py_ssize_t arity = Py_SIZE(ITEM(pair, 0));
-    status = extend(out, ITEM(pair, 0));
-    if (status == 0 && node) {
-        *node = shared_node(known, ITEM(known->def, DEF_TYPE), arity, Py_NewRef(ITEM(pair, 1)));
-        if (!*node) status = -1;
-    }
+    int status = extend(out, ITEM(pair, 0));
+    if (status == 0 && node)
+        status =
+            share_node(known, out->size - start, ITEM(known->def, DEF_TYPE), ITEM(pair, 1), node);
     Py_DECREF(pair);
     return status;
 }
 
-static inline int split_builtin(State *s, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
-    if (kind == DEQUE) return split_deque(s, obj, out, node);
-    if (kind != LIST && kind != TUPLE) return split_dict(s, obj, kind, out, node);
-    Py_ssize_t arity = Py_SIZE(obj);
-    if (extend(out, obj) < 0) return -1;
-    if (!node) return 0;
-    *node = arity < SMALL_ARITY ? Py_NewRef(s->small[kind == TUPLE][arity])
-                                : new_node((PyObject *)Py_TYPE(obj), arity, Py_NewRef(Py_None));
-    return *node ? 0 : -1;
+static inline int is_key(State *s, PyObject *obj) {
+    return TYPE(obj) == s->GetAttrKey || TYPE(obj) == s->MappingKey || TYPE(obj) == s->SequenceKey;
 }
 
-/* The keys of a registered node's children as a tuple, or None where the node tells them. */
-static PyObject *custom_keys(State *s, Class *known, PyObject *obj, PyObject *node) {
-    if (known->kind == NAMED) return Py_NewRef(Py_None);
-    PyObject *fields = ITEM(known->def, DEF_FIELDS);
-    Py_ssize_t arity = count_of(ITEM(node, NODE_ARITY));
-    if (fields != Py_None && Py_SIZE(ITEM(fields, F_KEYS)) == arity) return Py_NewRef(ITEM(fields, F_KEYS));
-    PyObject *keys = PyObject_CallFunctionObjArgs(s->child_keys, obj, node, known->def, NULL);
-    if (keys) Py_SETREF(keys, PySequence_Tuple(keys));
-    if (keys && Py_SIZE(keys) != arity && damaged()) Py_CLEAR(keys);
+/* What a class's keys function gives, as a tuple of keys, or None where the node tells them. */
+static PyObject *given_keys(Call *c, Class *known, PyObject *obj, Py_ssize_t arity) {
+    if (!known || known->kind == NAMED || ITEM(known->def, DEF_FIELDS) != Py_None ||
+        ITEM(known->def, DEF_KEYED) == Py_None)
+        return Py_NewRef(Py_None);
+    c->names.size = 0;
+    if (!RESERVE(c->names, arity)) return NULL;
+    PyObject *result = PyObject_CallOneArg(ITEM(known->def, DEF_KEYED), obj), *keys;
+    if (!result) return NULL;
+    int usual = is_pair(result) && PySequence_Fast_GET_SIZE(ITEM(result, 0)) == arity;
+    for (Py_ssize_t i = 0; usual && i < arity; i++) {
+        PyObject *pair = PySequence_Fast_GET_ITEM(ITEM(result, 0), i);
+        usual = is_tuple(pair, 2) && is_key(c->s, c->names.at[i] = ITEM(pair, 0));
+    }
+    if (usual) keys = copy_tuple(c->names.at, arity);
+    else keys = PyObject_CallFunction(c->s->checked_keys, "OOn", known->cls, result, arity);
+    Py_DECREF(result);
     return keys;
 }
 
 /* ---- Flattening ---- */
 
-static PyObject *trail_of(Frames *frames, PyObject *last) {
-    PyObject *trail = PyTuple_New(frames->size);  /* frame 0 only holds the root */
-    if (!trail) return NULL;
-    for (Py_ssize_t i = 1; i < frames->size; i++) ITEMS(trail)[i - 1] = Py_NewRef(frames->at[i].obj);
-    ITEMS(trail)[frames->size - 1] = Py_NewRef(last);
-    return trail;
+typedef enum { ONLY_LEAVES, WITH_NODES, WITH_KEYS } Detail;
+
+/* The position of each object of the trail, after the root, among its parent's children. */
+static PyObject *positions_of(Call *c) {
+    cut(&c->others, 0);
+    for (Py_ssize_t i = 0; i < c->frames.size; i++) {
+        Py_ssize_t top = i + 1 < c->frames.size ? c->frames.at[i + 1].start : c->pending.size;
+        if (push(&c->others, PyLong_FromSsize_t(c->frames.at[i].end - 1 - top)) < 0) return NULL;
+    }
+    return take(&c->others, into_list);
 }
 
-/* Adds a leaf's node for each leading item that is of `leaf_type`, and returns their number. */
-static inline Py_ssize_t leaf_run(PyObject **items, Py_ssize_t count, PyTypeObject *leaf_type, Vec *nodes) {
-    Py_ssize_t run = 0;
-    while (run < count && Py_TYPE(items[run]) == leaf_type) run++;
-    if (!nodes || !run) return run;
-    if (reserve(nodes, run) < 0) return -1;
+static int failed_walk(Call *c) {
+    EXPLAIN(c->s->failed_flatten, "NN", take(&c->trail, into_list), positions_of(c));
+    return -1;
+}
+
+static inline int add_leaf_nodes(Vec *nodes, Py_ssize_t count) {
+    if (!RESERVE(*nodes, count)) return -1;
     PyObject **to = nodes->at + nodes->size;
-    for (Py_ssize_t i = 0; i < run; i++) to[i] = Py_NewRef(Py_None);
-    nodes->size += run;
-    return run;
+    for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(Py_None);
+    nodes->size += count;
+    return 0;
 }
 
-/* Collects the leaves; the nodes, if wanted; and with them custom_keys for each class that is
- * not built in, if wanted. */
-static inline Py_ALWAYS_INLINE int walk(Call *c, PyObject *tree, PyObject *is_leaf, Vec *leaves, Vec *nodes, Vec *keys) {
-    State *s = c->s;
-    Vec pending;  /* a frame owns its obj, and the items here from its `next` to its `end` */
-    Frames frames;
-    INIT(pending);
-    INIT(frames);
-    PyObject *obj = NULL, *node = NULL;
-    PyTypeObject *leaf_type = NULL;  /* kept alive by the call's classes; reset when they change */
-    int status = -1;
-    pending.at[pending.size++] = Py_NewRef(tree);
-    frames.at[frames.size++] = (Frame){NULL, 0, 0, 1};
-    while (frames.size) {
-        Frame *top = &frames.at[frames.size - 1];
-        /* Most of a tree is runs of leaves of one type. */
-        Py_ssize_t run = leaf_run(pending.at + top->next, top->end - top->next, leaf_type, nodes);
-        if (run < 0 || (run && transfer(leaves, pending.at + top->next, run) < 0)) goto done;
-        if ((top->next += run) == top->end) {
-            pending.size = top->start;
-            frames.size--;
-            Py_XDECREF(top->obj);
-            continue;
+/* Fills the call's leaves, then by `detail` its nodes, and its keys with given_keys of each
+ * container. `trail` holds the open containers. The children of each wait in `pending`, last first,
+ * above its frame's `start`, and would reach to its `end` if none had been visited. */
+static inline Py_ALWAYS_INLINE int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
+    Vec *leaves = &c->leaves, *pending = &c->pending, *trail = &c->trail;
+    PyObject *leaf_types[RECENT] = {NULL}; /* kept alive by the call's classes */
+#define SURELY_LEAF(obj) (leaf_types[SLOT(TYPE(obj), RECENT)] == TYPE(obj))
+    Py_ssize_t floor = 0; /* the top frame's `start` */
+    pending->at[pending->size++] = Py_NewRef(tree);
+    while (pending->size) {
+        while (pending->size == floor) {
+            Py_DECREF(trail->at[--trail->size]);
+            floor = --c->frames.size ? c->frames.at[c->frames.size - 1].start : 0;
         }
-        obj = pending.at[top->next++];
+        /* Most of a tree is runs of leaves whose types have been met. */
+        Py_ssize_t run = 0, waiting = pending->size - floor;
+        while (run < waiting && SURELY_LEAF(pending->at[pending->size - 1 - run])) run++;
+        if (run) {
+            if (pour(pending, leaves, run) < 0) return -1;
+            if (detail && add_leaf_nodes(&c->nodes, run) < 0) return -1;
+            if (run == waiting) continue;
+        }
+        PyObject *obj = pending->at[--pending->size], *node, **wanted = detail ? &node : NULL;
+        if (push(trail, obj) < 0) return -1;
         Kind kind = CUSTOM;
         Class *known = NULL;
         if (is_leaf != Py_None) {
             PyObject *answer = PyObject_CallOneArg(is_leaf, obj);
             int truth = answer ? PyObject_IsTrue(answer) : -1;
             Py_XDECREF(answer);
-            if (truth < 0) goto failed;
+            if (truth < 0) return failed_walk(c);
             if (truth) kind = LEAF;
         }
-        if (kind != LEAF && (kind = builtin_kind(s, (PyObject *)Py_TYPE(obj))) == CUSTOM) {
-            if (c->classes_used == KINDS) leaf_type = NULL;
-            if (!(known = class_of(c, (PyObject *)Py_TYPE(obj)))) goto failed;
-            if ((kind = known->kind) == LEAF && is_leaf == Py_None) leaf_type = (PyTypeObject *)known->cls;
+        if (kind != LEAF && (kind = builtin_kind(c->s, TYPE(obj))) == CUSTOM) {
+            if (!(known = class_of(c, TYPE(obj)))) return failed_walk(c);
+            kind = known->kind;
+            if (kind == LEAF && is_leaf == Py_None)
+                leaf_types[SLOT(known->cls, RECENT)] = known->cls;
         }
         if (kind == LEAF) {
-            if (push(leaves, Py_NewRef(obj)) < 0 || (nodes && push(nodes, Py_NewRef(Py_None)) < 0)) goto done;
-            Py_CLEAR(obj);
-            if (tick(c, 1) < 0) goto done;
+            if (pour(trail, leaves, 1) < 0 || tick(c, 1) < 0) return -1;
+            if (detail && add_leaf_nodes(&c->nodes, 1) < 0) return -1;
             continue;
         }
         /* The children go among the leaves, where most of them stay. */
-        Py_ssize_t first = leaves->size, depth = frames.size - 1;
-        if ((known ? split_custom(s, known, obj, leaves, nodes ? &node : NULL)
-                   : split_builtin(s, obj, kind, leaves, nodes ? &node : NULL)) < 0) goto failed;
-        if (nodes && push(nodes, node) < 0) goto done;
-        if (keys && push(keys, known ? custom_keys(s, known, obj, node) : Py_NewRef(Py_None)) < 0) goto failed;
-        if (depth > 3 && (obj == frames.at[depth / 2 + 1].obj || depth == s->max_depth)) {
-            Py_XDECREF(PyObject_CallFunction(s->too_deep, "(N)", trail_of(&frames, obj)));
-            goto done;
+        Py_ssize_t first = leaves->size, depth = c->frames.size;
+        if ((known ? split_custom(c, known, obj, leaves, wanted)
+                   : split_builtin(c, obj, kind, leaves, wanted)) < 0)
+            return failed_walk(c);
+        Py_ssize_t arity = leaves->size - first;
+        if (detail && push(&c->nodes, node) < 0) return -1;
+        if (detail == WITH_KEYS && push(&c->keys, given_keys(c, known, obj, arity)) < 0)
+            return failed_walk(c);
+        if (depth > 3 && (obj == trail->at[depth / 2] || depth == PyLong_AsLong(c->s->MAX_DEPTH))) {
+            Py_XDECREF(PyObject_CallFunction(c->s->too_deep, "NN", take(trail, into_list),
+                                             positions_of(c)));
+            return -1;
         }
-        Py_ssize_t arity = leaves->size - first, start = pending.size;
-        if (tick(c, 1 + arity) < 0 || (run = leaf_run(leaves->at + first, arity, leaf_type, nodes)) < 0) goto done;
-        if (run == arity) { Py_CLEAR(obj); continue; }
-        if (transfer(&pending, leaves->at + first + run, arity - run) < 0) goto done;
-        if (enter(&frames, (Frame){obj, start, start, pending.size}) < 0) goto done;
-        leaves->size = first + run;
-        obj = NULL;
+        for (run = 0; run < arity && SURELY_LEAF(leaves->at[first + run]);) run++;
+        if ((detail && add_leaf_nodes(&c->nodes, run) < 0) || tick(c, 1 + arity) < 0) return -1;
+        if (run == arity) {
+            Py_DECREF(trail->at[--trail->size]);
+            continue;
+        }
+        floor = pending->size;
+        if (!APPEND(c->frames, ((Frame){.start = floor, .end = floor + arity}))) return -1;
+        if (pour(leaves, pending, arity - run) < 0) return -1;
     }
-    status = 0;
-    goto done;
-failed:
-    EXPLAIN(s->failed_flatten, "N", trail_of(&frames, obj));
-done:
-    Py_XDECREF(obj);
-    for (Frame *frame = frames.at; frame < frames.at + frames.size; frame++) {
-        while (frame->next < frame->end) Py_DECREF(pending.at[frame->next++]);
-        Py_XDECREF(frame->obj);
-    }
-    RELEASE(pending);
-    RELEASE(frames);
-    return status;
+    cut(trail, 0);
+    c->frames.size = 0;
+    return 0;
 }
 
 /* ---- Paths ---- */
 
-#define KEY_VALUE(s, key) (*(PyObject **)((char *)(key) + (s)->key_offset))
-
-/* An instance of one of the three key classes, which have one slot each. Takes `value`. A key that
- * can be in no cycle is untracked, as the collector itself would do for a tuple. */
-static inline PyObject *new_key(State *s, PyObject *cls, PyObject *value) {
-    PyObject *key = value ? ((PyTypeObject *)cls)->tp_alloc((PyTypeObject *)cls, 0) : NULL;
-    if (!key) { Py_XDECREF(value); return NULL; }
-    KEY_VALUE(s, key) = value;
-    if (!PyType_IS_GC(Py_TYPE(value))) PyObject_GC_UnTrack(key);
+/* An instance of one of the three key classes. Takes `value`. A key that holds a name or a number
+ * can be in no cycle, and is untracked, as the collector itself would do for a tuple. */
+static PyObject *new_key(PyObject *cls, PyObject *field, PyObject *value) {
+    PyObject *key = value ? PyType_GenericAlloc((PyTypeObject *)cls, 0) : NULL;
+    if (key && PyObject_GenericSetAttr(key, field, value) < 0) Py_CLEAR(key);
+    if (key && (PyLong_CheckExact(value) || is_name(value))) PyObject_GC_UnTrack(key);
+    Py_XDECREF(value);
     return key;
 }
 
 /* Programs walk trees with the same names again and again, so their keys are kept. */
 static inline PyObject *named_key(State *s, PyObject *cls, PyObject *name) {
-    if (!is_name(name)) return new_key(s, cls, Py_NewRef(name));
-    PyObject **kept = &s->text_keys[SLOT(name, TEXT_KEYS)];
-    if (*kept && KEY_VALUE(s, *kept) == name && (PyObject *)Py_TYPE(*kept) == cls) return Py_NewRef(*kept);
-    PyObject *key = new_key(s, cls, Py_NewRef(name));  /* first: a finalizer may refill the slot */
-    if (key) Py_XSETREF(*kept, Py_NewRef(key));
+    PyObject **kept = s->name_keys[SLOT((uintptr_t)name + (uintptr_t)cls, NAME_KEYS)];
+    if (kept[0] == name && TYPE(kept[1]) == cls) return Py_NewRef(kept[1]);
+    PyObject *key = new_key(cls, cls == s->MappingKey ? s->str_key : s->str_name, Py_NewRef(name));
+    if (key && is_name(name)) {
+        Py_XSETREF(kept[0], Py_NewRef(name));
+        Py_XSETREF(kept[1], Py_NewRef(key));
+    }
     return key;
 }
 
-/* Borrowed: the first ones are kept for ever, and the rest in `extra`. */
-static inline PyObject *index_key(State *s, Py_ssize_t index, Vec *extra) {
-    if (index < INDEX_KEYS && s->index_keys[index]) return s->index_keys[index];
-    PyObject *key = new_key(s, s->SequenceKey, PyLong_FromSsize_t(index));
-    if (index < INDEX_KEYS && !s->index_keys[index]) return s->index_keys[index] = key;
-    return push(extra, key) < 0 ? NULL : key;
+static inline PyObject *index_key(State *s, Py_ssize_t index) {
+    if (index < INDEX_KEYS && s->index_keys[index]) return Py_NewRef(s->index_keys[index]);
+    PyObject *key = new_key(s->SequenceKey, s->str_idx, PyLong_FromSsize_t(index));
+    if (key && index < INDEX_KEYS) Py_XSETREF(s->index_keys[index], Py_NewRef(key));
+    return key;
 }
 
-/* nodes.node_keys for a built-in node, as a tuple; None if they are positions. */
+/* nodes.node_keys, as a tuple; None if they are positions. */
 static PyObject *node_keys(Call *c, PyObject *node, Py_ssize_t arity) {
     State *s = c->s;
-    PyObject *type = ITEM(node, NODE_TYPE), *names, *cls = s->MappingKey;
+    PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *names = Py_None;
     Kind kind = builtin_kind(s, type);
-    if (kind == LIST || kind == TUPLE || kind == DEQUE) return Py_NewRef(Py_None);
-    if (kind == CUSTOM) {
-        cls = s->GetAttrKey;
-        names = PyObject_GetAttr(ITEM(node, NODE_CONTEXT), s->str__fields);
-    } else names = Py_XNewRef(keys_of(node, kind, arity));
-    if (!names) return NULL;
-    Vec keys;
-    INIT(keys);
-    PyObject *result = NULL;
-    if (!PyTuple_Check(names) || Py_SIZE(names) != arity) result = Py_NewRef(Py_None);
-    else {
-        while (keys.size < arity && push(&keys, QUIET(named_key(s, cls, ITEM(names, keys.size)))) == 0) {}
-        if (keys.size == arity) result = TAKE_TUPLE(&keys, 0);
+    if (is_dict(kind)) names = keys_of(node, kind, arity);
+    if (kind == CUSTOM && type != s->namedtuple) {
+        Class *known = class_of(c, type);
+        if (!known) return NULL;
+        if (known->kind == CUSTOM && ITEM(known->def, DEF_FIELDS) != Py_None)
+            names = ITEM(context, PRESENT);
     }
-    drop(&keys);
-    Py_DECREF(names);
-    return result;
+    names = type == s->namedtuple ? PyObject_GetAttr(context, s->str__fields) : Py_XNewRef(names);
+    if (push(&c->pending, names) < 0) return NULL;
+    if (!PyTuple_Check(names) || SIZE(names) != arity) return Py_NewRef(Py_None);
+    for (Py_ssize_t i = 0; i < arity; i++) {
+        PyObject *key = named_key(s, is_dict(kind) ? s->MappingKey : s->GetAttrKey, ITEM(names, i));
+        if (push(&c->others, key) < 0) return NULL;
+    }
+    return take(&c->others, into_tuple);
 }
 
-/* Whether a key is of one of the three classes and holds a name or a position. */
-static inline int is_atom(State *s, PyObject *key) {
-    PyObject *cls = (PyObject *)Py_TYPE(key);
-    if (cls != s->MappingKey && cls != s->SequenceKey && cls != s->GetAttrKey) return 0;
-    PyObject *value = KEY_VALUE(s, key);
-    return value && (cls == s->SequenceKey ? PyLong_CheckExact(value) : is_name(value));
-}
-
-/* A path as a tuple. One of atoms is in no cycle, and is left in `*kept` for the next walk. */
-static inline PyObject *new_path(Call *c, Vec *path, int atoms, PyObject **kept) {
-    if (kept && *kept && same_items(*kept, path->at, path->size)) return Py_NewRef(*kept);
-    PyObject *copy = QUIET(copy_tuple(path->at, path->size));
-    if (!copy || !atoms || !path->size) return copy;
+/* The keys in `path` as a tuple. If new_key untracked them all, it is in no cycle either, and is
+ * left in `*kept` for the next walk. */
+static inline PyObject *new_path(State *s, Vec *path, PyObject **kept) {
+    if (kept && *kept && has_items(*kept, path->at, path->size)) return Py_NewRef(*kept);
+    PyObject *copy = copy_tuple(path->at, path->size);
+    if (!copy || !path->size || path->size > 16) return copy;
+    for (Py_ssize_t i = path->size - 1; i >= 0; i--)
+        if (!is_key(s, path->at[i]) || PyObject_GC_IsTracked(path->at[i])) return copy;
     PyObject_GC_UnTrack(copy);
-    if (kept && path->size <= 16) Py_XSETREF(*kept, Py_NewRef(copy));
+    if (kept) Py_XSETREF(*kept, Py_NewRef(copy));
     return copy;
 }
 
-/* The path of each leaf, from what `walk` collected. Frames borrow their keys from `keys`. */
-static int find_paths(Call *c, Vec *nodes, Vec *keys, Vec *paths) {
+/* Fills the call's paths from what `walk` collected. `trail` is the path so far, and a frame has
+ * a container's keys, the position of its next child, and its arity. */
+static int find_paths(Call *c) {
     State *s = c->s;
-    struct { PyObject *node, *keys; } recent[RECENT] = {{NULL, NULL}};
-    c->large = nodes->size >= LARGE;
-    Vec path;  /* borrowed from `keys`, from the module, or from `extra` */
-    Vec extra;
-    Frames frames;
-    INIT(path), INIT(extra);
-    INIT(frames);
-    int status = -1;
-    for (Py_ssize_t index = 0, containers = 0; index < nodes->size; index++) {
-        PyObject *node = nodes->at[index];
-        int atoms = 1;  /* a frame's start says whether the keys above it are all atoms */
+    PyObject *recent_nodes[RECENT] = {NULL}, *recent_keys[RECENT];
+    size_t slot = SLOT(c->nodes.size, PATHS); /* trees of different sizes start far apart */
+    for (Py_ssize_t index = 0, containers = 0; index < c->nodes.size; index++) {
         if (index) {
-            while (frames.at[frames.size - 1].next == frames.at[frames.size - 1].end) frames.size--;
-            Frame *top = &frames.at[frames.size - 1];
-            PyObject *key = top->obj == Py_None ? QUIET(index_key(s, top->next, &extra)) : ITEM(top->obj, top->next);
-            path.size = frames.size - 1;
-            if (!key || transfer(&path, &key, 1) < 0) goto done;
+            Frame *top = &c->frames.at[c->frames.size - 1];
+            for (; top->next == top->end; top--) c->frames.size--;
+            cut(&c->trail, c->frames.size - 1);
+            PyObject *key = top->obj == Py_None ? index_key(s, top->next)
+                                                : Py_NewRef(ITEM(top->obj, top->next));
+            if (push(&c->trail, key) < 0) return -1;
             top->next++;
-            atoms = top->start && (top->obj == Py_None || is_atom(s, key));
         }
+        PyObject *node = c->nodes.at[index];
         if (node == Py_None) {
-            /* Trees of different sizes start at different slots. */
-            size_t slot = (SLOT(nodes->size << 4, PATHS) + paths->size) % PATHS;
-            PyObject **kept = nodes->size <= PATHS ? &s->paths[slot] : NULL;
-            if (push(paths, new_path(c, &path, atoms, kept)) < 0) goto done;
-            if (tick(c, 4 + path.size) < 0) goto done;
+            PyObject **kept = c->leaves.size <= PATHS ? &s->paths[slot++ % PATHS] : NULL;
+            if (push(&c->paths, new_path(s, &c->trail, kept)) < 0) return -1;
+            if (tick(c, 4 + c->trail.size) < 0) return -1;
             continue;
         }
-        Py_ssize_t arity = count_of(ITEM(node, NODE_ARITY)), slot = SLOT(node, RECENT);
-        PyObject **own = &keys->at[containers++];
-        if (*own == Py_None) {
-            PyObject *made = recent[slot].node == node ? Py_NewRef(recent[slot].keys) : node_keys(c, node, arity);
-            if (!made) goto done;
-            Py_SETREF(*own, made);
-            recent[slot].node = node;
-            recent[slot].keys = made;
+        Py_ssize_t arity = arity_of(node), recent = SLOT(node, RECENT);
+        PyObject **keys = &c->keys.at[containers++];
+        if (*keys == Py_None) {
+            int met = recent_nodes[recent] == node;
+            Py_SETREF(*keys, met ? Py_NewRef(recent_keys[recent]) : node_keys(c, node, arity));
+            if (!*keys) return -1;
+            recent_nodes[recent] = node, recent_keys[recent] = *keys;
         }
-        if (enter(&frames, (Frame){*own, atoms, 0, arity}) < 0) goto done;
+        if (!APPEND(c->frames, ((Frame){.obj = *keys, .end = arity}))) return -1;
     }
-    status = 0;
-done:
-    RELEASE(path);
-    drop(&extra);
-    RELEASE(frames);
-    return status;
+    cut(&c->pending, 0);
+    c->frames.size = 0;
+    return 0;
+}
+
+/* Replaces each leaf with the pair of its path and itself. The pairs are tracked only when all are
+ * made, or the collector would scan them again and again while nothing can free them. */
+static int pair_up(Call *c) {
+    Py_ssize_t made = 0;
+    for (; made < c->paths.size && tick(c, 4) == 0; made++) {
+        PyObject **leaf = &c->leaves.at[made], *path = c->paths.at[made];
+        c->paths.at[made] = NULL;
+        if (!(*leaf = into_tuple((PyObject *[]){path, *leaf}, 2))) break;
+        PyObject_GC_UnTrack(*leaf);
+    }
+    for (Py_ssize_t i = 0; i < made; i++) PyObject_GC_Track(c->leaves.at[i]);
+    return made == c->paths.size ? 0 : -1;
 }
 
 /* ---- Rebuilding ----
- * Each build_ function makes a container of the values from `start` on. The caller cuts off
- * whichever of them are left. */
+ * Each build_ function makes a container of `arity` borrowed children. */
 
-static PyObject *build_dict(Call *c, PyObject *node, Kind kind, Vec *values, Py_ssize_t start) {
-    Py_ssize_t arity = values->size - start;
-    PyObject *keys = keys_of(node, kind, arity);
+/* A dict to put these keys in. One of more than five is resized as it is filled, so when the very
+ * same keys come a second time, a dict of them is kept, to be copied from then on. */
+static inline PyObject *blank_dict(State *s, PyObject *keys) {
+    Py_ssize_t count = SIZE(keys);
+    if (count <= 5 || count > 2048 || !PyTuple_CheckExact(keys)) return PyDict_New();
+    PyObject **kept = s->blanks[SLOT(mixed(ITEMS(keys), count), BLANKS)];
+    int again = kept[0] && has_items(kept[0], ITEMS(keys), count);
+    if (!again && !are_names(ITEMS(keys), count)) return PyDict_New();
+    PyObject *blank = again && kept[1] ? Py_NewRef(kept[1]) : PyDict_New();
+    for (Py_ssize_t i = blank && again ? PyDict_Size(blank) : count; blank && i < count; i++)
+        if (PyDict_SetItem(blank, ITEM(keys, i), Py_None) < 0) Py_CLEAR(blank);
+    if (!blank) return NULL;
+    Py_XSETREF(kept[0], Py_NewRef(keys));
+    Py_XSETREF(kept[1], again ? Py_NewRef(blank) : NULL);
+    if (again) Py_SETREF(blank, PyDict_Copy(blank));
+    return blank;
+}
+
+static inline PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **children,
+                                   Py_ssize_t arity) {
+    PyObject *keys = keys_of(node, kind, arity), *dict;
     if (!keys) return NULL;
-    PyObject *dict = kind == DICT ? QUIET(arity > 10 ? _PyDict_NewPresized(arity) : PyDict_New())
-                   : kind == ORDERED ? QUIET(PyODict_New())
-                   : PyObject_CallOneArg(c->s->defaultdict, ITEM(ITEM(node, NODE_CONTEXT), 0));
-    int (*set)(PyObject *, PyObject *, PyObject *) = kind == ORDERED ? PyODict_SetItem : PyDict_SetItem;
+    if (kind == DICT) dict = blank_dict(s, keys);
+    else if (kind == ORDERED) dict = PyObject_CallNoArgs(s->OrderedDict);
+    else dict = PyObject_CallOneArg(s->defaultdict, ITEM(ITEM(node, NODE_CONTEXT), 0));
+    objobjargproc set = kind == ORDERED ? PyObject_SetItem : PyDict_SetItem;
     for (Py_ssize_t i = 0; dict && i < arity; i++)
-        if (set(dict, ITEM(keys, i), values->at[start + i]) < 0) Py_CLEAR(dict);
+        if (set(dict, ITEM(keys, i), children[i]) < 0) Py_CLEAR(dict);
     return dict;
 }
 
-static PyObject *build_namedtuple(Call *c, PyObject *cls, Vec *values, Py_ssize_t start) {
-    Py_ssize_t arity = values->size - start, plain = plain_arity(c->s, cls);
-    if (plain == -2) return NULL;
-    if (plain != arity) return PyObject_Vectorcall(cls, values->at + start, arity, NULL);
-    PyObject *tuple = QUIET(((PyTypeObject *)cls)->tp_alloc((PyTypeObject *)cls, arity));
-#if PY_VERSION_HEX >= 0x030E0000
-    if (tuple) ((PyTupleObject *)tuple)->ob_hash = -1;
-#endif
-    return move_into(tuple, values, start);
+static PyObject *build_namedtuple(Call *c, PyObject *cls, PyObject **children, Py_ssize_t arity) {
+    Class *known = class_of(c, cls);
+    if (!known) return NULL;
+    if (known->kind != NAMED || known->fields != arity)
+        return PyObject_Vectorcall(cls, children, arity, NULL);
+    PyObject *items = copy_tuple(children, arity), *args = items ? into_tuple(&items, 1) : NULL;
+    PyObject *tuple = args ? PyTuple_Type.tp_new((PyTypeObject *)cls, args, NULL) : NULL;
+    Py_XDECREF(args);
+    return tuple;
 }
 
-/* Whether a context is the usual one for these fields, and the class is made in the usual way. */
-static inline int suits_fields(PyObject *cls, PyObject *fields, PyObject *context, Py_ssize_t arity) {
-    PyObject *usual = ITEM(ITEM(fields, F_NODE), NODE_CONTEXT), *statics = ITEM(fields, F_STATIC);
-    if (((PyTypeObject *)cls)->tp_new != PyBaseObject_Type.tp_new
-        || Py_TYPE(cls)->tp_call != PyType_Type.tp_call || arity != Py_SIZE(ITEM(fields, F_NAMES)))
+/* Whether a context names just these fields, and the class is made in the usual way. */
+static inline int suits_fields(PyObject *cls, PyObject *fields, PyObject *context,
+                               Py_ssize_t arity) {
+    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+    if (((PyTypeObject *)cls)->tp_new != PyBaseObject_Type.tp_new ||
+        Py_TYPE(cls)->tp_call != PyType_Type.tp_call || !is_tuple(context, SIZE(statics) ? 4 : 2))
         return 0;
-    if (!Py_SIZE(statics)) return context == usual;
-    return PyTuple_CheckExact(context) && Py_SIZE(context) == 4 && ITEM(context, 0) == ITEM(usual, 0)
-        && ITEM(context, 1) == ITEM(usual, 1) && ITEM(context, 2) == statics
-        && PyTuple_CheckExact(ITEM(context, 3)) && Py_SIZE(ITEM(context, 3)) == Py_SIZE(statics);
+    if (SIZE(statics) && (ITEM(context, STATIC_NAMES) != statics ||
+                          !is_tuple(ITEM(context, STATIC_VALUES), SIZE(statics))))
+        return 0;
+    PyObject *present = ITEM(context, PRESENT), *absent = ITEM(context, ABSENT);
+    if (!is_tuple(present, arity) || !is_tuple(absent, SIZE(names) - arity)) return 0;
+    for (Py_ssize_t i = 0, kept = 0; present != names && i < SIZE(names); i++) {
+        if (kept < arity && ITEM(present, kept) == ITEM(names, i)) kept++;
+        else if (i - kept == SIZE(absent) || ITEM(absent, i - kept) != ITEM(names, i)) return 0;
+    }
+    return 1;
 }
 
-static PyObject *build_fields(Call *c, PyObject *cls, PyObject *fields, PyObject *context, Vec *values, Py_ssize_t start) {
-    PyObject *arguments = ITEM(fields, F_ARGUMENTS), *init = NULL;
-    Py_ssize_t count = Py_SIZE(arguments);
-    if (Py_SIZE(context) == 4 && extend(values, ITEM(context, 3)) < 0) return NULL;
-    if (ITEM(fields, F_INIT) == Py_True) {
-        init = _PyType_Lookup((PyTypeObject *)cls, c->s->str___init__);
+/* An instance with these values in the fields of these names. The slot before them is spare. */
+static PyObject *instantiate(Call *c, PyObject *cls, int calls_init, PyObject *names,
+                             PyObject **values) {
+    Py_ssize_t count = SIZE(names);
+    PyObject *init = NULL;
+    if (calls_init) {
+        PyObject *own = ((PyTypeObject *)cls)->tp_dict;
+        init = own ? PyDict_GetItemWithError(own, c->s->str___init__) : NULL;
         if (!init || !PyFunction_Check(init))
-            return PyObject_Vectorcall(cls, values->at + start, 0, count ? arguments : NULL);
+            return PyErr_Occurred() ? NULL
+                                    : PyObject_Vectorcall(cls, values, 0, count ? names : NULL);
         Py_INCREF(init);
     }
-    PyObject *obj = reserve(values, 1) < 0 ? NULL : QUIET(PyBaseObject_Type.tp_new((PyTypeObject *)cls, c->s->empty, NULL));
-    PyObject **at = values->at + start;
-    if (obj && init) {  /* cls(**fields), without packing the keywords into a dict and out again */
-        memmove(at + 1, at, count * sizeof *at);
-        at[0] = Py_NewRef(obj);
-        values->size++;
-        PyObject *result = PyObject_Vectorcall(init, at, 1, count ? arguments : NULL);
+    PyObject *obj = values[-1] = PyBaseObject_Type.tp_new((PyTypeObject *)cls, c->s->empty, NULL);
+    if (obj && init) { /* cls(**fields), without packing the keywords into a dict and out again */
+        PyObject *result = PyObject_Vectorcall(init, values - 1, 1, count ? names : NULL);
         if (result && result != Py_None)
-            PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'", Py_TYPE(result)->tp_name);
+            PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
+                         Py_TYPE(result)->tp_name);
         if (result != Py_None) Py_CLEAR(obj);
         Py_XDECREF(result);
     }
     for (Py_ssize_t i = 0; obj && !init && i < count; i++)
-        if (PyObject_GenericSetAttr(obj, ITEM(arguments, i), at[i]) < 0) Py_CLEAR(obj);
+        if (PyObject_GenericSetAttr(obj, ITEM(names, i), values[i]) < 0) Py_CLEAR(obj);
     Py_XDECREF(init);
     return obj;
 }
 
-static PyObject *build_custom(Call *c, PyObject *cls, PyObject *context, Vec *values, Py_ssize_t start) {
-    Class *known = class_of(c, cls);
-    if (!known) return NULL;
-    PyObject *def = known->def ? Py_NewRef(known->def) : PyObject_CallOneArg(c->s->require, cls);
-    if (!def) return NULL;
-    PyObject *fields = ITEM(def, DEF_FIELDS), *obj;
-    if (fields != Py_None && PyType_Check(cls) && suits_fields(cls, fields, context, values->size - start))
-        obj = build_fields(c, cls, fields, context, values, start);
-    else {
-        PyObject *args[] = {TAKE_LIST(values, start), context};
-        obj = args[0] ? PyObject_Vectorcall(ITEM(def, DEF_UNFLATTEN), args, 2, NULL) : NULL;
-        Py_XDECREF(args[0]);
+static PyObject *build_fields(Call *c, PyObject *cls, PyObject *fields, PyObject *context,
+                              PyObject **children) {
+    PyObject *names = Py_NewRef(ITEM(fields, F_ARGUMENTS));
+    Py_ssize_t arity = SIZE(ITEM(context, PRESENT)), dynamic = SIZE(ITEM(fields, F_NAMES));
+    if (arity < dynamic) {
+        Py_SETREF(names, PySequence_Concat(ITEM(context, PRESENT), ITEM(context, ABSENT)));
+        if (names) Py_SETREF(names, PySequence_Concat(names, ITEM(fields, F_STATIC)));
     }
-    Py_DECREF(def);
+    PyObject *obj = NULL;
+    c->names.size = 0;
+    if (names && RESERVE(c->names, 1 + SIZE(names))) {
+        PyObject **values = c->names.at + 1;
+        for (Py_ssize_t i = 0; i < dynamic; i++) values[i] = i < arity ? children[i] : Py_None;
+        for (Py_ssize_t i = dynamic; i < SIZE(names); i++)
+            values[i] = ITEM(ITEM(context, STATIC_VALUES), i - dynamic);
+        obj = instantiate(c, cls, ITEM(fields, F_INIT) == Py_True, names, values);
+    }
+    Py_XDECREF(names);
     return obj;
 }
 
-static inline PyObject *build_one(Call *c, PyObject *node, Vec *values, Py_ssize_t start) {
-    State *s = c->s;
-    PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT);
-    Kind kind = builtin_kind(s, type);
-    if (kind == LIST) return QUIET(TAKE_LIST(values, start));
-    if (kind == TUPLE) return QUIET(TAKE_TUPLE(values, start));
-    if (kind == DEQUE) return PyObject_CallFunction(s->deque, "NO", TAKE_TUPLE(values, start), context);
-    if (kind != CUSTOM) return build_dict(c, node, kind, values, start);
-    if (type == s->namedtuple) return build_namedtuple(c, context, values, start);
-    return build_custom(c, type, context, values, start);
+static PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
+    PyObject *cls = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT);
+    Class *known = class_of(c, cls);
+    if (!known) return NULL;
+    if (known->kind != CUSTOM && push(&c->trail, PyObject_CallOneArg(c->s->require, cls)) < 0)
+        return NULL;
+    PyObject *def = known->kind == CUSTOM ? known->def : c->trail.at[c->trail.size - 1];
+    PyObject *fields = ITEM(def, DEF_FIELDS);
+    if (fields != Py_None && suits_fields(cls, fields, context, arity))
+        return build_fields(c, cls, fields, context, children);
+    for (Py_ssize_t i = 0; i < arity; i++) Py_INCREF(children[i]);
+    PyObject *args[] = {into_list(children, arity), context};
+    PyObject *obj = args[0] ? PyObject_Vectorcall(ITEM(def, DEF_UNFLATTEN), args, 2, NULL) : NULL;
+    Py_XDECREF(args[0]);
+    return obj;
 }
 
-static inline Py_ssize_t leading_leaves(PyObject *const *nodes, Py_ssize_t most) {
+/* Takes the children's references, even on failure. */
+static inline PyObject *build_one(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
+    PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *built;
+    Kind kind = builtin_kind(c->s, type);
+    if (kind == LIST) return into_list(children, arity);
+    if (kind == TUPLE) return into_tuple(children, arity);
+    if (kind == DEQUE)
+        return PyObject_CallFunction(type, "NO", into_tuple(children, arity), context);
+    if (kind == DICT || (kind != CUSTOM && PyTuple_CheckExact(context)))
+        built = build_dict(c->s, node, kind, children, arity);
+    else if (type == c->s->namedtuple) built = build_namedtuple(c, context, children, arity);
+    else built = build_custom(c, node, children, arity);
+    release(children, arity);
+    return built;
+}
+
+static inline Py_ssize_t leading_leaves(PyObject **nodes, Py_ssize_t most) {
     Py_ssize_t run = 0;
     while (run < most && nodes[run] == Py_None) run++;
     return run;
 }
 
-/* Empties `leaves`. A frame's `next` is its node's index, and its `end` is the size that `values`
- * has once all its children are there. */
-static PyObject *build(Call *c, PyObject *const *nodes, Py_ssize_t count, Vec *leaves) {
-    Vec values, own;
-    Frames frames;
-    INIT(values);
-    INIT(frames);
-    PyObject *tree = NULL, **leaf = leaves->at, **last = leaf + leaves->size;
-    Py_ssize_t index = 0, end = 1;  /* the top frame's end */
-    c->large = count >= LARGE;
-    frames.at[frames.size++] = (Frame){NULL, 0, 0, 1};
-    while (values.size < end || frames.size > 1) {
-        Vec *from = &values;
-        Py_ssize_t at, start;
-        if (values.size == end) {
-            frames.size--;
-            at = frames.at[frames.size].next, start = frames.at[frames.size].start;
-            end = frames.at[frames.size - 1].end;
-        } else if (index < count && nodes[index] == Py_None && leaf < last) {
-            if (push(&values, *leaf++) < 0) goto done;
-            index++;
+/* Uses up the call's leaves. Children gather in `pending`. A frame's `next` is its node's
+ * index, and its children will lie from `start` to `end`. */
+static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
+    Vec *values = &c->pending;
+    PyObject **leaf = c->leaves.at, **last = leaf + c->leaves.size, **next = nodes, *tree = NULL;
+    Py_ssize_t end = 1; /* the top frame's */
+    c->leaves.size = 0;
+    while (values->size < end || c->frames.size) {
+        PyObject **node, **children;
+        Py_ssize_t arity, left = nodes + count - next;
+        if (values->size == end) {
+            Frame *top = &c->frames.at[--c->frames.size];
+            node = nodes + top->next, arity = end - top->start;
+            children = values->at + (values->size = top->start);
+            end = c->frames.size ? top[-1].end : 1;
+        } else if (left && *next == Py_None && leaf < last) {
+            next++;
+            if (push(values, *leaf++) < 0) goto done;
             continue;
         } else {
-            Py_ssize_t arity = index < count ? arity_of(nodes[index]) : damaged();
-            if (arity < 0 || (arity >= count - index && damaged())) goto done;
-            at = index++, start = values.size;
-            Py_ssize_t run = leading_leaves(nodes + index, Py_MIN(arity, last - leaf));
-            PyObject *type = ITEM(nodes[at], NODE_TYPE);
-            if (run == arity && (type == c->s->namedtuple || builtin_kind(c->s, type) != CUSTOM)) {
-                own.at = leaf, own.size = run;  /* built where they lie; these kinds never grow it */
-                from = &own, start = 0;
-            } else if (transfer(&values, leaf, run) < 0) goto done;
-            leaf += run, index += run;
+            arity = left ? arity_of(*next) : damaged();
+            if (arity < 0 || (arity >= left && damaged())) goto done;
+            node = next++, children = leaf;
+            Py_ssize_t run = leading_leaves(next, Py_MIN(arity, last - leaf));
             if (run < arity) {
-                if (enter(&frames, (Frame){NULL, start, at, end = start + arity}) < 0) goto done;
+                Frame frame = {NULL, values->size, node - nodes, end = values->size + arity};
+                if (!APPEND(c->frames, frame)) goto done;
                 continue;
             }
+            leaf += run, next += run; /* most containers hold only leaves, and need no frame */
         }
-        Py_ssize_t work = 4 + from->size - start;
-        PyObject *built = build_one(c, nodes[at], from, start);
-        if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), at);
-        cut(from, start);
-        if (push(&values, built) < 0 || tick(c, work) < 0) goto done;
+        PyObject *built = build_one(c, *node, children, arity);
+        if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), node - nodes);
+        if (push(values, built) < 0 || tick(c, 4 + arity) < 0) goto done;
     }
-    if (index == count && leaf == last) tree = values.at[--values.size];
+    if (next == nodes + count && leaf == last) tree = values->at[--values->size];
     else damaged();
 done:
-    while (leaf < last) Py_DECREF(*leaf++);
-    leaves->size = 0;
-    drop(&values);
-    RELEASE(frames);
+    release(leaf, last - leaf);
     return tree;
 }
 
 /* ---- Matching ---- */
 
-/* The value for `key`, as a new reference, or NULL. Keys mostly come in the order in which the
- * dict stores them, and then no hashing is needed. */
-static inline PyObject *next_value(PyObject *dict, Py_ssize_t *position, PyObject *key) {
-    PyObject *stored, *value;
-    if (!PyDict_Next(dict, position, &stored, &value) || stored != key)
-        value = PyDict_GetItemWithError(dict, key);
-    return Py_XNewRef(value);
+/* PyObject_RichCompareBool for equality, which it spares the tuples and strings of nodes. */
+static int equal(PyObject *left, PyObject *right, int depth) {
+    if (left == right) return 1;
+    if (PyUnicode_CheckExact(left) && PyUnicode_CheckExact(right)) {
+        int order = PyUnicode_Compare(left, right);
+        return order == -1 && PyErr_Occurred() ? -1 : order == 0;
+    }
+    if (!depth || !PyTuple_CheckExact(left) || !is_tuple(right, SIZE(left)))
+        return PyObject_RichCompareBool(left, right, Py_EQ);
+    int same = 1;
+    for (Py_ssize_t i = 0, count = SIZE(left); same == 1 && i < count; i++)
+        if (ITEM(left, i) != ITEM(right, i)) same = equal(ITEM(left, i), ITEM(right, i), depth - 1);
+    return same;
 }
 
-/* level.match: pushes the children and returns 1, or returns 0 for another container. */
-static int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj, Vec *out) {
-    State *s = c->s;
-    PyObject *type = ITEM(node, NODE_TYPE), *cls = (PyObject *)Py_TYPE(obj), *other = NULL;
-    Kind kind = builtin_kind(s, type), own = builtin_kind(s, cls);
-    Py_ssize_t start = out->size, position = 0;
-    if (kind == DICT || kind == ORDERED || kind == DEFAULT) {
-        if ((own != DICT && own != ORDERED && own != DEFAULT) || PyDict_GET_SIZE(obj) != arity) return 0;
+/* Pushes the children onto `others` and returns 1, or returns 0 for another container. */
+static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj) {
+    PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *other;
+    Kind kind = builtin_kind(c->s, type), own = builtin_kind(c->s, TYPE(obj));
+    Vec *out = &c->others;
+    Py_ssize_t end = out->size + arity;
+    if (is_dict(kind)) {
+        if (!is_dict(own) || PyDict_Size(obj) != arity) return 0;
         PyObject *keys = keys_of(node, kind, arity);
-        if (!keys) return -1;
-        for (Py_ssize_t i = 0; i < arity; i++)
-            if (push(out, next_value(obj, &position, ITEM(keys, i))) < 0) return PyErr_Occurred() ? -1 : 0;
-        return 1;
+        return keys ? read_values(obj, keys, out) : -1;
     }
-    if (kind != own) return 0;
-    if (kind != CUSTOM) return split_builtin(s, obj, kind, out, NULL) < 0 ? -1 : out->size - start == arity;
-    if (cls != (type == s->namedtuple ? ITEM(node, NODE_CONTEXT) : type)) return 0;
-    Class *known = class_of(c, cls);
+    if (TYPE(obj) != (type == c->s->namedtuple ? context : type)) return 0;
+    if (own != CUSTOM) return split_builtin(c, obj, own, out, NULL) < 0 ? -1 : out->size == end;
+    Class *known = class_of(c, TYPE(obj));
     if (!known || known->kind == LEAF) return known ? 0 : -1;
-    if (split_custom(s, known, obj, out, &other) < 0) return -1;
-    int same = ITEM(other, NODE_TYPE) == type && out->size - start == arity;
-    if (same && other != node)
-        same = PyObject_RichCompareBool(ITEM(other, NODE_CONTEXT), ITEM(node, NODE_CONTEXT), Py_EQ);
+    if (split_custom(c, known, obj, out, &other) < 0) return -1;
+    int same = ITEM(other, NODE_TYPE) == type && out->size == end;
+    if (same) same = equal(ITEM(other, NODE_CONTEXT), context, 2);
     Py_DECREF(other);
     return same;
 }
 
-static int up_to(Call *c, PyObject *const *nodes, Py_ssize_t count, PyObject *tree, Py_ssize_t argument, Vec *found) {
-    Vec pending;  /* the subtrees yet to match; the next is last */
-    INIT(pending);
-    pending.at[pending.size++] = Py_NewRef(tree);
+/* Adds to `others` the subtrees at the leaves of `nodes`. The rest wait in `pending`, last first.
+ */
+static int up_to(Call *c, PyObject **nodes, Py_ssize_t count, PyObject *tree, Py_ssize_t argument) {
+    Vec *pending = &c->pending;
     Py_ssize_t index = 0;
-    int status = 0;
-    for (; status == 0 && index < count && pending.size; index++) {
-        PyObject *obj = pending.at[--pending.size];
-        if (nodes[index] == Py_None) { status = push(found, obj); continue; }
+    if (push(pending, Py_NewRef(tree)) < 0) return -1;
+    for (; index < count && pending->size; index++) {
+        if (nodes[index] == Py_None) {
+            if (pour(pending, &c->others, 1) < 0) return -1;
+            continue;
+        }
+        PyObject *obj = pending->at[pending->size - 1];
         Py_ssize_t arity = arity_of(nodes[index]);
-        int same = arity < 0 ? -1 : match(c, nodes[index], arity, obj, found);
-        if (same > 0) {  /* the leading leaves are already in their place */
-            Py_ssize_t run = leading_leaves(nodes + index + 1, Py_MIN(arity, count - index - 1));
-            index += run;
-            while (same > 0 && run++ < arity)
-                if (push(&pending, found->at[--found->size]) < 0) same = -1;
-        } else if (same == 0)
-            Py_XDECREF(PyObject_CallFunction(c->s->mismatched, "NnOOn", copy_tuple(nodes, count), index, tree, obj, argument));
-        else if (arity >= 0)
+        if (arity < 0 || (arity >= count - index && damaged())) return -1;
+        int same = match(c, nodes[index], arity, obj);
+        if (same < 0)
             EXPLAIN(c->s->failed_match, "NnOO", copy_tuple(nodes, count), index, tree, obj);
-        Py_DECREF(obj);
-        status = same > 0 ? tick(c, 1 + arity) : -1;
+        if (same == 0)
+            Py_XDECREF(PyObject_CallFunction(c->s->mismatched, "NnOOn", copy_tuple(nodes, count),
+                                             index, tree, obj, argument));
+        if (same <= 0) return -1;
+        Py_DECREF(pending->at[--pending->size]);
+        Py_ssize_t run = leading_leaves(nodes + index + 1, arity); /* already in their place */
+        if (pour(&c->others, pending, arity - run) < 0 || tick(c, 1 + arity) < 0) return -1;
+        index += run;
     }
-    if (status == 0 && (index < count || pending.size)) status = damaged();
-    drop(&pending);
-    return status;
+    return index < count || pending->size ? damaged() : 0;
 }
 
 /* ---- The module's functions ---- */
@@ -993,77 +1043,45 @@ static int refuse(int sound) {
 static PyObject *native_leaves(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (refuse(nargs == 2)) return NULL;
     Call c;
-    Vec leaves;
     begin(&c, module);
-    INIT(leaves);
-    PyObject *result = walk(&c, args[0], args[1], &leaves, NULL, NULL) < 0 ? NULL : TAKE_LIST(&leaves, 0);
-    drop(&leaves);
-    finish(&c);
-    return result;
+    int status = walk(&c, args[0], args[1], ONLY_LEAVES);
+    return finish(&c, status < 0 ? NULL : take(&c.leaves, into_list));
 }
 
-/* `walk`, and the leaves' paths if `paths` is not NULL. */
-static int walk_with_paths(Call *c, PyObject *tree, PyObject *is_leaf, Vec *leaves, Vec *nodes, Vec *paths) {
-    Vec keys;
-    INIT(keys);
-    int status = walk(c, tree, is_leaf, leaves, nodes, paths ? &keys : NULL);
-    if (status == 0 && paths) status = find_paths(c, nodes, &keys, paths);
-    drop(&keys);
-    return status;
+static int flatten(Call *c, PyObject *tree, PyObject *is_leaf, int with_paths) {
+    if (walk(c, tree, is_leaf, with_paths ? WITH_KEYS : WITH_NODES) < 0) return -1;
+    return with_paths ? find_paths(c) : 0;
 }
 
-/* Replaces each leaf that has a path with the pair of them. */
-static int pair_up(Call *c, Vec *paths, Vec *leaves) {
-    for (Py_ssize_t i = 0; i < paths->size; i++) {
-        PyObject *pair = QUIET(PyTuple_New(2));
-        if (!pair) return -1;
-        ITEMS(pair)[0] = paths->at[i];
-        ITEMS(pair)[1] = leaves->at[i];
-        paths->at[i] = NULL;
-        leaves->at[i] = pair;
-        if (tick(c, 4) < 0) return -1;
-    }
-    return 0;
-}
-
-static PyObject *new_spec(State *s, PyTypeObject *cls, Vec *nodes, Py_ssize_t leaves) {
-    PyObject *tuple = TAKE_TUPLE(nodes, 0), *count = tuple ? PyLong_FromSsize_t(leaves) : NULL;
-    PyObject *spec = count && !refuse(cls->tp_new == PyBaseObject_Type.tp_new) ? cls->tp_alloc(cls, 0) : NULL;
-    if (spec && (PyObject_GenericSetAttr(spec, s->str__nodes, tuple) < 0
-                 || PyObject_GenericSetAttr(spec, s->str__num_leaves, count) < 0)) Py_CLEAR(spec);
-    Py_XDECREF(tuple);
-    Py_XDECREF(count);
+static PyObject *new_spec(Call *c, PyTypeObject *cls) {
+    PyObject *nodes = take(&c->nodes, into_tuple);
+    PyObject *count = nodes ? PyLong_FromSsize_t(c->leaves.size) : NULL;
+    PyObject *spec = count ? cls->tp_new(cls, c->s->empty, NULL) : NULL;
+    if (spec && (PyObject_GenericSetAttr(spec, c->s->str__nodes, nodes) < 0 ||
+                 PyObject_GenericSetAttr(spec, c->s->str__num_leaves, count) < 0))
+        Py_CLEAR(spec);
+    release((PyObject *[]){nodes, count}, 2);
     return spec;
 }
 
 static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 4 && PyType_Check(args[3]))) return NULL;
+    if (refuse(nargs == 4 && PyType_Check(args[3]) && ((PyTypeObject *)args[3])->tp_new))
+        return NULL;
     Call c;
-    Vec leaves, nodes, paths;
     begin(&c, module);
-    INIT(leaves), INIT(nodes), INIT(paths);
-    int status = walk_with_paths(&c, args[0], args[1], &leaves, &nodes, args[2] == Py_True ? &paths : NULL);
-    if (status == 0) status = pair_up(&c, &paths, &leaves);
-    PyObject *list = status < 0 ? NULL : TAKE_LIST(&leaves, 0);
-    PyObject *spec = list ? new_spec(c.s, (PyTypeObject *)args[3], &nodes, Py_SIZE(list)) : NULL;
-    PyObject *result = spec ? copy_tuple((PyObject *[]){list, spec}, 2) : NULL;
-    Py_XDECREF(list);
-    Py_XDECREF(spec);
-    drop(&leaves), drop(&nodes), drop(&paths);
-    finish(&c);
-    return result;
+    if (flatten(&c, args[0], args[1], args[2] == Py_True) < 0) return finish(&c, NULL);
+    PyObject *spec = new_spec(&c, (PyTypeObject *)args[3]);
+    PyObject *list = spec && pair_up(&c) == 0 ? take(&c.leaves, into_list) : NULL;
+    if (!list) Py_XDECREF(spec);
+    return finish(&c, list ? into_tuple((PyObject *[]){list, spec}, 2) : NULL);
 }
 
 static PyObject *native_unflatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (refuse(nargs == 2 && PyTuple_Check(args[0]) && PyList_Check(args[1]))) return NULL;
     Call c;
-    Vec leaves;
     begin(&c, module);
-    INIT(leaves);
-    PyObject *tree = extend(&leaves, args[1]) < 0 ? NULL : build(&c, ITEMS(args[0]), Py_SIZE(args[0]), &leaves);
-    drop(&leaves);
-    finish(&c);
-    return tree;
+    int status = extend(&c.leaves, args[1]);
+    return finish(&c, status < 0 ? NULL : build(&c, ITEMS(args[0]), SIZE(args[0])));
 }
 
 static PyObject *native_flatten_up_to(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
@@ -1071,49 +1089,55 @@ static PyObject *native_flatten_up_to(PyObject *module, PyObject *const *args, P
     Py_ssize_t argument = PyLong_AsSsize_t(args[2]);
     if (argument == -1 && PyErr_Occurred()) return NULL;
     Call c;
-    Vec found;
     begin(&c, module);
-    INIT(found);
-    int status = up_to(&c, ITEMS(args[0]), Py_SIZE(args[0]), args[1], argument, &found);
-    PyObject *result = status < 0 ? NULL : TAKE_LIST(&found, 0);
-    drop(&found);
-    finish(&c);
-    return result;
+    int status = up_to(&c, ITEMS(args[0]), SIZE(args[0]), args[1], argument);
+    return finish(&c, status < 0 ? NULL : take(&c.others, into_list));
+}
+
+/* Calls `func` on each leaf with its path, if any, and its like in each column of `others`. */
+static int apply(Call *c, PyObject *func, PyObject *tree, Py_ssize_t width, int rebuild) {
+    c->names.size = 0;
+    if (!RESERVE(c->names, 1 + width)) return -1;
+    PyObject **row = c->names.at + 1,
+             **leaves = c->leaves.at; /* with a spare slot for the callee */
+    vectorcallfunc call = PyFunction_Check(func) ? PyVectorcall_Function(func) : NULL;
+    if (!call) call = PyObject_Vectorcall;
+    for (Py_ssize_t i = 0, count = c->leaves.size; i < count; i++) {
+        PyObject **at = row;
+        if (c->paths.size) *at++ = c->paths.at[i];
+        *at++ = leaves[i];
+        for (Py_ssize_t j = i; j < c->others.size; j += count) *at++ = c->others.at[j];
+        PyObject *value = call(func, row, width | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        if (!value) {
+            EXPLAIN(c->s->failed_leaf, "NnO", take(&c->nodes, into_tuple), i, tree);
+            return -1;
+        }
+        if (rebuild) Py_SETREF(leaves[i], value);
+        else Py_DECREF(value);
+        /* A Python function looks for signals itself; one in C may be slow and not look. */
+        if (call == PyObject_Vectorcall && (tick(c, 16) < 0 || PyErr_CheckSignals() < 0)) return -1;
+    }
+    return 0;
 }
 
 static PyObject *native_map(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (refuse(nargs == 6 && PyTuple_Check(args[2]))) return NULL;
-    PyObject *func = args[0], *tree = args[1], *rests = args[2], *result = NULL;
+    PyObject *func = args[0], *tree = args[1], *rests = args[2];
     int with_paths = args[4] == Py_True, rebuild = args[5] == Py_True;
-    Py_ssize_t width = with_paths + 1 + Py_SIZE(rests);
     Call c;
-    Vec leaves, nodes, paths, others, row;  /* `others` holds one column after another */
     begin(&c, module);
-    INIT(leaves), INIT(nodes), INIT(paths), INIT(others), INIT(row);
-    if (walk_with_paths(&c, tree, args[3], &leaves, &nodes, with_paths ? &paths : NULL) < 0) goto done;
-    for (Py_ssize_t r = 0; r < Py_SIZE(rests); r++)
-        if (up_to(&c, nodes.at, nodes.size, ITEM(rests, r), r, &others) < 0) goto done;
-    if (reserve(&row, 1 + width) < 0) goto done;  /* borrowed, with a spare slot for the callee */
-    vectorcallfunc call = PyFunction_Check(func) ? PyVectorcall_Function(func) : PyObject_Vectorcall;
-    for (Py_ssize_t i = 0; i < leaves.size; i++) {
-        PyObject **at = row.at + 1;
-        if (with_paths) *at++ = paths.at[i];
-        *at++ = leaves.at[i];
-        for (Py_ssize_t j = i; j < others.size; j += leaves.size) *at++ = others.at[j];
-        PyObject *value = call(func, row.at + 1, width | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
-        if (!value) {
-            EXPLAIN(c.s->failed_leaf, "NnO", copy_tuple(nodes.at, nodes.size), i, tree);
-            goto done;
-        }
-        if (rebuild) Py_SETREF(leaves.at[i], value); else Py_DECREF(value);
-        /* A Python function looks for signals itself; one in C may be slow and not look. */
-        if (call == PyObject_Vectorcall && (tick(&c, 16) < 0 || PyErr_CheckSignals() < 0)) goto done;
-    }
-    result = rebuild ? build(&c, nodes.at, nodes.size, &leaves) : Py_NewRef(tree);
-done:
-    drop(&leaves), drop(&nodes), drop(&paths), drop(&others), drop(&row);
-    finish(&c);
-    return result;
+    int status = flatten(&c, tree, args[3], with_paths);
+    for (Py_ssize_t r = 0; status == 0 && r < SIZE(rests); r++)
+        status = up_to(&c, c.nodes.at, c.nodes.size, ITEM(rests, r), r);
+    if (status < 0 || apply(&c, func, tree, with_paths + 1 + SIZE(rests), rebuild) < 0)
+        return finish(&c, NULL);
+    return finish(&c, rebuild ? build(&c, c.nodes.at, c.nodes.size) : Py_NewRef(tree));
+}
+
+static PyObject *native_equal(PyObject *Py_UNUSED(module), PyObject *const *args,
+                              Py_ssize_t nargs) {
+    int same = refuse(nargs == 3) ? -1 : equal(args[0], args[1], 4);
+    return same < 0 ? NULL : PyBool_FromLong(same);
 }
 
 static PyObject *imported(const char *module_name, const char *name) {
@@ -1123,52 +1147,43 @@ static PyObject *imported(const char *module_name, const char *name) {
     return value;
 }
 
-/* Checks that a key class keeps its one field where the others do. */
-static int find_slot(State *s, PyObject *cls, const char *name) {
-    PyObject *slot = PyObject_GetAttrString(cls, name);
-    if (!slot) return -1;
-    Py_ssize_t offset = Py_IS_TYPE(slot, &PyMemberDescr_Type) ? ((PyMemberDescrObject *)slot)->d_member->offset : 0;
-    Py_DECREF(slot);
-    if (refuse(offset && (!s->key_offset || s->key_offset == offset))) return -1;
-    s->key_offset = offset;
-    return 0;
-}
-
 static int native_exec(PyObject *module) {
     State *s = PyModule_GetState(module);
 #define IMPORT(from, name) if (!(s->name = imported(from, #name))) return -1;
 #define INTERN(name) if (!(s->str_##name = PyUnicode_InternFromString(#name))) return -1;
     IMPORTS(IMPORT)
     STRINGS(INTERN)
-    if (!(s->empty = PyTuple_New(0)) || (s->max_depth = PyLong_AsSsize_t(s->MAX_DEPTH)) < 0) return -1;
-    for (int arity = 0; arity < SMALL_ARITY; arity++)
-        if (!(s->small[0][arity] = new_node((PyObject *)&PyList_Type, arity, Py_NewRef(Py_None)))
-            || !(s->small[1][arity] = new_node((PyObject *)&PyTuple_Type, arity, Py_NewRef(Py_None))))
-            return -1;
-    return find_slot(s, s->SequenceKey, "idx") || find_slot(s, s->MappingKey, "key")
-        || find_slot(s, s->GetAttrKey, "name") ? -1 : 0;
+    PyObject *types[] = {(PyObject *)&PyList_Type, (PyObject *)&PyTuple_Type};
+    for (int kind = 0; kind < 2; kind++)
+        for (int arity = 0; arity < SMALL_ARITY; arity++)
+            if (!(s->small[kind][arity] = new_node(types[kind], arity, Py_NewRef(Py_None))))
+                return -1;
+    return (s->empty = PyTuple_New(0)) ? 0 : -1;
 }
 
 static int native_traverse(PyObject *module, visitproc visit, void *arg) {
     PyObject **references = PyModule_GetState(module);
-    for (size_t i = 0; i < offsetof(State, index_keys) / sizeof(PyObject *); i++) Py_VISIT(references[i]);
+    for (size_t i = 0; i < offsetof(State, index_keys) / sizeof *references; i++)
+        Py_VISIT(references[i]);
     return 0;
 }
 
 static void native_free(void *module) {
     PyObject **references = PyModule_GetState(module);
-    for (size_t i = 0; i < STATE_REFERENCES; i++) Py_CLEAR(references[i]);
+    for (size_t i = 0; i < sizeof(State) / sizeof *references; i++) Py_CLEAR(references[i]);
 }
 
 #define FUNCTION(name) {#name, (PyCFunction)(void (*)(void))native_##name, METH_FASTCALL, NULL}
 static PyMethodDef functions[] = {
-    FUNCTION(leaves), FUNCTION(flatten), FUNCTION(unflatten), FUNCTION(flatten_up_to), FUNCTION(map),
-    {NULL, NULL, 0, NULL},
+    FUNCTION(leaves), FUNCTION(flatten), FUNCTION(unflatten),   FUNCTION(flatten_up_to),
+    FUNCTION(map),    FUNCTION(equal),   {NULL, NULL, 0, NULL},
 };
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, native_exec}, {0, NULL}};
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "pytree._core.native", .m_size = sizeof(State),
-    .m_methods = functions, .m_slots = slots, .m_traverse = native_traverse, .m_free = native_free,
+    PyModuleDef_HEAD_INIT,   .m_name = "pytree._core.native",
+    .m_size = sizeof(State), .m_methods = functions,
+    .m_slots = slots,        .m_traverse = native_traverse,
+    .m_free = native_free,
 };
 
 PyMODINIT_FUNC PyInit_native(void) { return PyModuleDef_Init(&definition); }

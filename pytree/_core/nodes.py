@@ -45,7 +45,7 @@ class Fields(NamedTuple):
 
 
 class NodeDef(NamedTuple):
-    """All that is known about a container type. The C engine reads the first four by position."""
+    """All that is known about a container type. The C engine reads the first five by position."""
 
     type: Any  # what a spec records: the class, or the `namedtuple` function
     flatten: FlattenFn
@@ -64,8 +64,9 @@ def _flatten_sequence(obj: Any) -> tuple[list[Any], None]:
 
 
 def _flatten_dict(obj: Any) -> tuple[list[Any], Any]:
-    keys = tuple(obj)
-    return list(obj.values()), (obj.default_factory, keys) if type(obj) is defaultdict else keys
+    cls, keys = type(obj), tuple(obj)
+    values = cls.values(obj)  # an OrderedDict may have an attribute of that name
+    return list(values), (obj.default_factory, keys) if cls is defaultdict else keys
 
 
 BUILTINS: dict[Any, NodeDef] = {

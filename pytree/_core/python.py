@@ -2,28 +2,46 @@
 
 torch.compile traces this code, so it uses no id(), lock or lasting cache. Children are copied
 out of a container before any callback runs, so a callback that changes it cannot upset the walk.
+A call asks the registry once about each class, so one that is registered or unregistered meanwhile
+is still rebuilt as it was taken apart.
 """
 
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from operator import length_hint
+from typing import Any, TypeAlias, TypeVar
 
 from . import explain
 from .children import checked_pair, child_keys, match
+from .compiling import tracing
 from .keys import KeyPath, MappingKey, positions
 from .nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, node_keys
 from .registry import lookup, require
 
 S = TypeVar("S")
+Known: TypeAlias = dict[Any, NodeDef | None]
+# An open container, its children, and the iterator over its own siblings.
+Open: TypeAlias = tuple[Any, Sequence[Any], Iterator[Any]]
 
 
-def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any) -> list[Any]:
+def _trail(stack: list[Open], siblings: Iterator[Any], obj: Any) -> tuple[list[Any], list[int]]:
+    """The objects from the root to `obj`, and the position of each in the one before."""
+    trail: list[Any] = [obj]
+    places: list[int] = []
+    if tracing():  # which explains no error, and cannot follow length_hint
+        return trail, places
+    for parent, children, outer in reversed(stack):
+        trail.append(parent)
+        places.append(len(children) - length_hint(siblings) - 1)
+        siblings = outer
+    return trail[::-1], places[::-1]
+
+
+def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any, known: Known) -> list[Any]:
     """The leaves. The nodes, and each container's keys, are added to those that are lists."""
     found: list[Any] = []
-    known: dict[type, NodeDef | None] = {}
     made: dict[Any, Any] = {}
-    trail: list[Any] = []
-    stack: list[Iterator[Any]] = []
+    stack: list[Open] = []
     siblings: Iterator[Any] = iter((tree,))
     leaf_type = None
     children: Any
@@ -34,9 +52,12 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any) -> list[Any]:
             try:
                 if (is_leaf is not None and is_leaf(obj)) or cls is leaf_type:
                     children = None
-                elif cls is dict or cls is OrderedDict:
+                elif cls is dict:
                     children = [*obj.values()]
                     kind, context = cls, None if nodes is None else tuple(obj)
+                elif cls is OrderedDict:  # whose methods an attribute can hide
+                    kind, context = cls, tuple(obj)
+                    children = [obj[key] for key in context]
                 elif cls is list or cls is tuple:
                     kind, children, context = cls, tuple(obj), None
                 else:
@@ -62,12 +83,12 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any) -> list[Any]:
                     if keys is not None:
                         keys.append(_keys(obj, nodes[-1], known.get(cls), made))
             except Exception as error:
-                explain.failed_flatten(error, [*trail, obj])
+                explain.failed_flatten(error, *_trail(stack, siblings, obj))
                 raise
             # A cycle repeats with some period, so the ancestor halfway up soon comes round again.
-            depth = len(trail)
-            if depth > 3 and (obj is trail[depth // 2] or depth == MAX_DEPTH):
-                explain.too_deep([*trail, obj])
+            depth = len(stack)
+            if depth > 3 and (obj is stack[depth // 2][0] or depth == MAX_DEPTH):
+                explain.too_deep(*_trail(stack, siblings, obj))
             if is_leaf is None and leaf_type is not None:  # most containers hold only leaves
                 for child in children:
                     if type(child) is not leaf_type:
@@ -77,15 +98,13 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any) -> list[Any]:
                     if nodes is not None:
                         nodes += [None] * len(children)
                     continue
-            trail.append(obj)
-            stack.append(siblings)
+            stack.append((obj, children, siblings))
             siblings = iter(children)
             break
         else:
             if not stack:
                 return found
-            siblings = stack.pop()
-            trail.pop()
+            _, _, siblings = stack.pop()
 
 
 def _keys(obj: Any, node: Node, nodedef: NodeDef | None, made: dict[Any, Any]) -> Sequence[Any]:
@@ -137,14 +156,14 @@ def _paths(nodes: Nodes, keys: list[Sequence[Any]]) -> list[KeyPath]:
 
 def leaves(tree: Any, is_leaf: IsLeaf, /) -> list[Any]:
     """The leaves of a tree."""
-    return _walk(tree, is_leaf, None, None)
+    return _walk(tree, is_leaf, None, None, {})
 
 
 def flatten(tree: Any, is_leaf: IsLeaf, with_paths: bool, cls: type[S], /) -> tuple[list[Any], S]:
     """The leaves of a tree, or (path, leaf) pairs, and its spec. `cls` is TreeSpec."""
     keys: list[Sequence[Any]] = []
     nodes: list[Node | None] = []
-    found = _walk(tree, is_leaf, nodes, keys if with_paths else None)
+    found = _walk(tree, is_leaf, nodes, keys if with_paths else None, {})
     if with_paths:
         found = list(zip(_paths(nodes, keys), found, strict=True))
     spec: Any = object.__new__(cls)
@@ -154,8 +173,10 @@ def flatten(tree: Any, is_leaf: IsLeaf, with_paths: bool, cls: type[S], /) -> tu
 
 def unflatten(nodes: Nodes, values: list[Any], /) -> Any:
     """The tree that has these nodes and leaves. The caller has checked the count."""
-    values = values[:]
-    known: dict[Any, Callable[[Any, Any], Any]] = {}
+    return _build(nodes, values[:], {})
+
+
+def _build(nodes: Nodes, values: list[Any], known: Known) -> Any:
     stack: list[tuple[int, list[Any], int]] = []
     start, missing = -1, 1  # the open container's index, and how many children it still lacks
     siblings: list[Any] = []
@@ -200,9 +221,10 @@ def unflatten(nodes: Nodes, values: list[Any], /) -> Any:
             elif kind is namedtuple:
                 built = context(*children)
             else:
-                if kind not in known:
-                    known[kind] = require(kind).unflatten
-                built = known[kind](children, context)
+                nodedef = known.get(kind)
+                if nodedef is None:
+                    nodedef = known[kind] = require(kind)
+                built = nodedef.unflatten(children, context)
         except Exception as error:
             explain.failed_unflatten(error, nodes, at)
             raise
@@ -212,8 +234,11 @@ def unflatten(nodes: Nodes, values: list[Any], /) -> Any:
 
 def flatten_up_to(nodes: Nodes, tree: Any, argument: int, /) -> list[Any]:
     """The subtrees of `tree` at the leaves of `nodes`. `argument` is for `explain.mismatched`."""
+    return _up_to(nodes, tree, argument, {})
+
+
+def _up_to(nodes: Nodes, tree: Any, argument: int, known: Known) -> list[Any]:
     found: list[Any] = []
-    known: dict[type, NodeDef | None] = {}
     pending = [tree]
     children: Any
     index = 0
@@ -232,7 +257,7 @@ def flatten_up_to(nodes: Nodes, tree: Any, argument: int, /) -> list[Any]:
                     if key in obj:
                         children.append(obj[key])
             elif (cls is kind and (cls is list or cls is tuple)) or (
-                cls is context and kind is namedtuple
+                cls is context and kind is namedtuple and known.get(cls) is NAMEDTUPLE
             ):
                 children = [*obj]
             else:
@@ -265,10 +290,11 @@ def map(
     """Call `func` on each leaf, once every tree has matched. Returns `tree` unless `rebuild`."""
     keys: list[Sequence[Any]] = []
     nodes: list[Node | None] = []
-    found = _walk(tree, is_leaf, nodes, keys if with_paths else None)
+    known: Known = {}
+    found = _walk(tree, is_leaf, nodes, keys if with_paths else None, known)
     columns = [_paths(nodes, keys), found] if with_paths else [found]
     for argument, rest in enumerate(rests):
-        columns.append(flatten_up_to(nodes, rest, argument))
+        columns.append(_up_to(nodes, rest, argument, known))
     results: list[Any] = []
     # Plain loops: map() and generators would swallow or disguise a StopIteration from func.
     try:
@@ -285,4 +311,11 @@ def map(
     except Exception as error:
         explain.failed_leaf(error, nodes, len(results), tree)
         raise
-    return unflatten(nodes, results) if rebuild else tree
+    return _build(nodes, results, known) if rebuild else tree
+
+
+def equal(left: Nodes, right: Nodes, leaves: int, /) -> bool:
+    """Whether two specs, which have this many leaves each, have equal nodes."""
+    if len(left) == leaves + 1 == len(right):  # one container of leaves is told by its root
+        return left[0] == right[0]
+    return left == right

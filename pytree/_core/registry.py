@@ -96,7 +96,7 @@ def check_options(cls: Any, name: Any, **functions: Any) -> str:
         return default_name(cls)
     if not isinstance(name, str):
         raise TypeError(f"serialized_type_name for {cls.__name__} must be a str.")
-    if name in NAMES and NAMES[name][0] in BUILTINS:
+    if any(name == builtin.name for builtin in BUILTINS.values()):
         raise ValueError(f"The serialized name {name!r} belongs to a built-in node type.")
     return name
 

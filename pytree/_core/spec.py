@@ -5,7 +5,7 @@ from typing import Any
 
 from . import explain, torch_spec
 from .describe import describe
-from .engine import engine, python, tracing
+from .engine import engine, python, traced_as, tracing
 from .node_terms import make_node, node_terms
 from .nodes import DICTS, Context, Nodes, PyTree, dict_keys
 from .preorder import subtree_end
@@ -302,8 +302,10 @@ class TreeSpec:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
             return NotImplemented
+        if self._num_leaves != other._num_leaves:
+            return False
         try:
-            return self._nodes == other._nodes
+            return engine.equal(self._nodes, other._nodes, self._num_leaves)
         except Exception as error:
             explain.failed_compare(error, self._nodes, other._nodes)
             raise
@@ -336,6 +338,14 @@ class TreeSpec:
 
 
 PyTreeSpec = TreeSpec
+
+
+def _traced_equal(left: TreeSpec, right: object) -> bool:
+    return isinstance(right, TreeSpec) and left._nodes == right._nodes
+
+
+# On a small spec even a call to tracing() shows, so __eq__ does without it.
+traced_as(TreeSpec.__eq__, _traced_equal)
 
 
 class _LeafSpecType(type):

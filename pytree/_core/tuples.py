@@ -105,18 +105,3 @@ def is_structseq(obj: object) -> bool:
         [True, True, False]
     """
     return is_structseq_class(obj) if isinstance(obj, type) else is_structseq_instance(obj)
-
-
-def plain_arity(cls: Any) -> int:
-    """The field count of a namedtuple class that the C engine may read and fill directly, or -1.
-
-    That is safe when no code of the user's would have run in making or iterating one.
-    """
-    plain = (
-        is_namedtuple_class(cls)
-        and str(getattr(cls.__new__, "__module__", "")).startswith("namedtuple_")
-        and cls.__init__ is tuple.__init__
-        and cls.__iter__ is tuple.__iter__
-        and type(cls) is type
-    )
-    return len(cls._fields) if plain else -1

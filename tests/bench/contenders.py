@@ -1,6 +1,8 @@
 """Each library's public functions for the same seven operations."""
 
+import dataclasses
 import importlib
+import operator
 import os
 import sys
 from functools import partial
@@ -11,7 +13,7 @@ import optree.dataclasses
 import torch.utils._pytree
 import tree as dm_tree
 
-from .shapes import Layer
+from .shapes import WITH_CLASSES, Block, Layer, Linear, Quantized
 
 OPERATIONS = ["flatten", "leaves", "unflatten", "map", "map two", "paths", "spec equality"]
 
@@ -28,9 +30,42 @@ def _import_pytree(engine):
 
 ENGINES = {"python": _import_pytree("python"), "c": _import_pytree("c")}
 
-for library in (torch.utils._pytree, jax.tree_util, *ENGINES.values()):
-    library.register_dataclass(Layer)
-optree.dataclasses.register_node(Layer, namespace="bench")
+
+def _register_with_torch(cls, children, context):
+    """torch's dataclasses have no static fields, and its paths need a function for the keys."""
+    library = torch.utils._pytree
+    read, static = operator.attrgetter(*children), operator.attrgetter(context)
+    keys = [library.GetAttrKey(name) for name in children]
+    library.register_pytree_node(
+        cls,
+        lambda obj: (read(obj), static(obj)),
+        lambda values, context: cls(*values, context),
+        flatten_with_keys_fn=lambda obj: (list(zip(keys, read(obj), strict=True)), static(obj)),
+    )
+
+
+def _flatten(obj):
+    return (obj.data, obj.scale), obj.bits
+
+
+def _register():
+    torch.utils._pytree.register_dataclass(Layer)
+    _register_with_torch(Quantized, ["data", "scale"], "bits")
+    for cls in (Linear, Block):
+        *children, static = (field.name for field in dataclasses.fields(cls))
+        _register_with_torch(cls, children, static)
+    for cls in (Layer, Linear, Block):
+        optree.dataclasses.register_node(cls, namespace="bench")
+        for library in (jax.tree_util, *ENGINES.values()):
+            library.register_dataclass(cls)
+    for library in ENGINES.values():
+        library.register_pytree_node(Quantized, _flatten, lambda pair, bits: Quantized(*pair, bits))
+    functions = (Quantized, _flatten, lambda bits, pair: Quantized(*pair, bits))
+    jax.tree_util.register_pytree_node(*functions)
+    optree.register_pytree_node(*functions, namespace="bench")
+
+
+_register()
 
 
 def same(x):
@@ -52,7 +87,7 @@ def _operations(library, tree, other, *, spec_first=False, **options):
         partial(library.tree_map, same, tree, **options),
         partial(library.tree_map, first, tree, other, **options),
         partial(library.tree_flatten_with_path, tree, **options),
-        partial(spec.__eq__, other_spec),
+        partial(operator.eq, spec, other_spec),
     ]
     return dict(zip(OPERATIONS, calls, strict=True))
 
@@ -68,19 +103,18 @@ def _dm_tree(tree, other):
     }
 
 
-def contenders(tree, other, slow_peers=True):
-    """{library: {operation: call}} for two trees of one structure."""
-    has_dataclasses = isinstance(tree, list) and isinstance(tree[0], Layer)
-    namespace = {"namespace": "bench"} if has_dataclasses else {}
+def contenders(make, leaf, scale=1, slow_peers=True):
+    """A tree, and {library: {operation: call}} for it and a second one that was made separately."""
+    tree, other = make(leaf, scale), make(leaf, scale)
+    namespace = {"namespace": "bench"} if make in WITH_CLASSES else {}
     found = {name: _operations(module, tree, other) for name, module in ENGINES.items()}
     found["optree"] = _operations(optree, tree, other, spec_first=True, **namespace)
     found["jax"] = _operations(jax.tree_util, tree, other, spec_first=True)
-    if not slow_peers:
-        return found
-    found["torch"] = _operations(torch.utils._pytree, tree, other)
-    if not has_dataclasses:  # which dm-tree cannot be taught
+    if slow_peers:
+        found["torch"] = _operations(torch.utils._pytree, tree, other)
+    if slow_peers and make not in WITH_CLASSES:  # which dm-tree cannot be taught
         found["dm-tree"] = _dm_tree(tree, other)
-    return found
+    return tree, found
 
 
 def check_same_work(found, tree):

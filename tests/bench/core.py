@@ -19,8 +19,7 @@ def speed():
     """Seconds for each shape, operation and library."""
     results = {}
     for shape, make in SHAPES.items():
-        tree = make(_tensor, 1)
-        found = contenders(tree, make(_tensor, 1))
+        tree, found = contenders(make, _tensor)
         check_same_work(found, tree)
         results[shape] = {
             operation: race(
@@ -41,8 +40,7 @@ def growth():
     for shape, make in SHAPES.items():
         rows = results[shape] = []
         for scale in (1, 10, 100, 1000) if shape == "sample dicts" else (1, 10, 100):
-            tree, other = make(lambda: leaf, scale), make(lambda: leaf, scale)
-            found = contenders(tree, other, slow_peers=False)
+            _, found = contenders(make, lambda: leaf, scale, slow_peers=False)
             count = len(found["c"]["leaves"]())
             row = {"leaves": count, "seconds": {}}
             for operation in OPERATIONS:

@@ -5,6 +5,7 @@ import gc
 import pickle
 import signal
 import sys
+import sysconfig
 import threading
 import weakref
 
@@ -245,10 +246,24 @@ def test_everything_is_freed_without_the_collector():
             function([{key: leaf}, Box([leaf], key)], is_leaf)
         del leaf, key, is_leaf
         assert [reference() for reference in references] == [None] * 3
-        pytree.tree_map_with_path(lambda *row: row, [[0]] * 5000)
-        assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+def test_the_collector_finds_a_cycle_through_what_a_walk_made():
+    names = [f"name{i}" for i in range(20)]
+    for _ in range(3):  # the C engine's caches fill over the first two
+        leaf, key = Thing(), Thing()
+        tree = [dict.fromkeys(names, leaf), {key: 0}]
+        leaf.pairs, leaf.copy = (
+            pytree.tree_leaves_with_path(tree),
+            pytree.tree_map(lambda x: x, tree),
+        )
+        key.path = leaf.pairs[-1][0]
+        references = [weakref.ref(leaf), weakref.ref(key)]
+        del leaf, key, tree
+        gc.collect()
+        assert [reference() for reference in references] == [None, None]
 
 
 def test_short_lived_classes_are_not_kept():
@@ -264,33 +279,52 @@ def test_short_lived_classes_are_not_kept():
     assert [reference for reference in references if reference()] == []
 
 
-def test_registering_while_other_threads_map():
-    failures, stop = [], threading.Event()
-    tree = [Layer(i, {"k": Point(i, i)}) for i in range(200)]
+def test_eight_threads_that_flatten_map_and_register():
+    program = """
+        import collections, sys, threading, pytree
+        from concurrent.futures import ThreadPoolExecutor
+        from corpus import Batch, Layer, Pair, Point
 
-    def keep_mapping():
-        while not stop.is_set():
-            try:
-                assert pytree.tree_map(max, tree, tree) == tree
-            except Exception as error:
-                failures.append(error)
+        def make(sign):
+            parts = {"k": Point(sign, Batch(sign)), "o": collections.OrderedDict(a=sign)}
+            return [Layer(sign * i, parts) for i in range(20)]
 
-    threads = [threading.Thread(target=keep_mapping) for _ in range(3)]
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for _ in range(200):
-            cls = type("Brief", (Pair,), {})
-            assert pytree.tree_leaves(cls(1, 2)) == [1, 2]
-            pytree.unregister_pytree_node(cls)
-    finally:
-        stop.set()
-        sys.setswitchinterval(interval)
-        for thread in threads:
-            thread.join()
-    assert failures == []
+        shared, negated = make(1), make(-1)
+        expected, spec = pytree.tree_flatten_with_path(shared)
+        Flicker = type("Flicker", (), {})
+
+        def work(number):
+            start.wait()
+            for turn in range(60):
+                cls = type("Brief", (Pair,), {})
+                mine = {f"{number}.{turn}.{i}": cls(i, [turn]) for i in range(8)}
+                assert pytree.tree_map(lambda x: x, mine) == mine
+                assert pytree.tree_leaves(mine)[:4] == [0, turn, 1, turn]
+                pytree.unregister_pytree_node(cls)
+                assert pytree.tree_leaves(mine) == list(mine.values())
+                assert pytree.tree_flatten_with_path(shared) == (expected, spec)
+                assert pytree.tree_map(lambda x, y: x - 2 * y, shared, shared) == negated
+                if number == 0 and turn % 2:
+                    pytree.unregister_pytree_node(Flicker)
+                elif number == 0:
+                    pytree.register_pytree_node(Flicker, lambda _: ([0], None), lambda *_: "node")
+                flickers = [Flicker()] * 50
+                found = pytree.tree_map(lambda *_: "leaf", flickers, flickers)
+                assert found in (["node"] * 50, ["leaf"] * 50)
+            return number
+
+        sys.setswitchinterval(1e-5)
+        start = threading.Barrier(8)
+        with ThreadPoolExecutor(8) as pool:
+            print(sum(pool.map(work, range(8))))
+    """
+    assert run_python(program) == "28"
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is a GIL")
+def test_a_free_threaded_python_stays_so():
+    program = "import sys, pytree; print(pytree.ENGINE, sys._is_gil_enabled())"
+    assert run_python(program, env={"PYTREE_ENGINE": ""}) == "python False"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

@@ -1,0 +1,181 @@
+"""Corners in which a quick way through an engine could differ from the plain one."""
+
+import collections
+import dataclasses
+
+import pytest
+from corpus import Layer, Pair, Point
+from helpers import notes
+
+import pytree
+
+
+def same(x):
+    return x
+
+
+@pytest.mark.parametrize("name", ["values", "keys", "items", "__iter__", "__getitem__"])
+def test_an_attribute_hides_no_method_of_an_ordered_dict(name):
+    tree = collections.OrderedDict(a=1, b=2)
+    setattr(tree, name, lambda *_: [7, 8])
+    tree.move_to_end("a")
+    assert pytree.tree_leaves(tree) == list(pytree.tree_iter(tree)) == [2, 1]
+    assert list(pytree.tree_map(max, tree, tree).items()) == [("b", 2), ("a", 1)]
+
+
+@pytest.mark.parametrize("others", [0, 40])
+def test_a_map_rebuilds_a_class_that_is_unregistered_meanwhile(others):
+    classes = [type("Brief", (Pair,), {}) for _ in range(1 + others)]
+    tree = [cls(1, 2) for cls in classes] * 2
+
+    def unregister(x):
+        if pytree.is_registered(classes[0]):
+            pytree.unregister_pytree_node(classes[0])
+        return -x
+
+    assert pytree.tree_map(unregister, tree) == [cls(-1, -2) for cls in classes] * 2
+
+
+def test_a_map_rebuilds_a_class_as_it_took_it_apart():
+    cls = type("Brief", (Pair,), {})
+
+    def replace(x):
+        pytree.unregister_pytree_node(cls)
+        pytree.register_pytree_node(cls, lambda p: ([p.b, p.a], None), lambda c, _: cls(*c[::-1]))
+        return x
+
+    assert pytree.tree_map(replace, cls(1, 2)) == cls(1, 2)
+
+
+@pytest.mark.parametrize("mask", [None, 2])
+@pytest.mark.parametrize("tags", ["plain", frozenset("ab")])
+@pytest.mark.parametrize(
+    "walk", [pytree.tree_leaves, pytree.tree_flatten, pytree.tree_flatten_with_path]
+)
+def test_each_field_is_read_once(mask, tags, walk):
+    reads = []
+
+    @pytree.register_dataclass
+    @dataclasses.dataclass
+    class Watched:
+        x: object
+        mask: object
+        tags: object = pytree.field(static=True)
+
+        def __getattribute__(self, name):
+            reads.append(name)
+            return super().__getattribute__(name)
+
+    walk([Watched(1, mask, tags), Watched(1, mask, tags)])
+    assert [name for name in reads if name != "__class__"] == ["x", "mask", "tags"] * 2
+
+
+def test_instances_with_different_fields_of_none():
+    class Keywords:
+        def __init__(self, **fields):
+            vars(self).update(fields)
+
+    pytree.register_dataclass(Keywords, field_names=["a", "b", "c"])
+    rows = [(None, 2, 3), (1, None, 3), (1, None, 3), (1, 2, 3), (None, None, None)]
+    tree = [Keywords(a=a, b=b, c=c) for a, b, c in rows]
+    paths = pytree.tree_map_with_path(lambda path, _: pytree.keystr(path), tree)
+    assert [list(vars(obj).items()) for obj in (paths[0], *paths[2:])] == [
+        [("b", "[0].b"), ("c", "[0].c"), ("a", None)],
+        [("a", "[2].a"), ("c", "[2].c"), ("b", None)],
+        [("a", "[3].a"), ("b", "[3].b"), ("c", "[3].c")],
+        [("a", None), ("b", None), ("c", None)],
+    ]
+
+
+def test_equal_contexts_are_not_taken_for_one_another():
+    tree = [Layer(0, act=1), Layer(0, act=True), Pair(0, 0, 1), Pair(0, 0, True), {1: 0}, {True: 0}]
+    layer, other_layer, pair, other_pair, *dicts = pytree.tree_map(same, tree)
+    found = [layer.act, other_layer.act, pair.aux, other_pair.aux, *[next(iter(d)) for d in dicts]]
+    assert [type(value) for value in found] == [int, bool] * 3
+
+
+def test_a_namedtuple_class_that_is_changed_between_calls():
+    cls = collections.namedtuple("Changed", "x y")
+    tree = cls(1, 2)
+    assert pytree.tree_map(same, tree) == (1, 2)
+    cls.__new__ = lambda cls, x, y: tuple.__new__(cls, (x, 10 * y))
+    assert pytree.tree_map(same, tree) == (1, 20)
+
+
+def test_a_rebuilt_namedtuple_hashes_as_its_items_do():
+    assert hash(pytree.tree_map(same, Point(1, 2))) == hash((1, 2))
+
+
+def test_dicts_with_the_same_keys_share_nothing():
+    names = [f"name{i}" for i in range(20)]
+    orders = [names, names, names, [names[0], *names[-2:0:-1], names[-1]], names]
+    for turn, order in enumerate(orders):
+        rebuilt = pytree.tree_map(same, dict.fromkeys(order, turn))
+        assert list(rebuilt.items()) == [(name, turn) for name in order]
+        rebuilt["extra"] = rebuilt.pop(order[3])
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([0, 0], (0, 0)),
+        ([0, []], [[], 0]),
+        ([0, [0]], [[0], 0]),
+        ([0], [0, []]),
+        ({"a": 0}, {"b": 0}),
+    ],
+)
+def test_specs_with_as_many_leaves_can_differ(left, right):
+    assert pytree.tree_structure(left) != pytree.tree_structure(right)
+
+
+class Fresh(Pair):
+    """Its children are new objects of one type at each look."""
+
+    def tree_flatten(self):
+        return [[self.a], [self.b]], None
+
+
+def fails_on_two(x):
+    return x == 2 and 1 / 0
+
+
+@pytest.mark.parametrize(
+    "walk",
+    [
+        pytree.tree_leaves,
+        pytree.tree_flatten_with_path,
+        lambda tree, is_leaf: pytree.tree_map(same, tree, is_leaf=is_leaf),
+        lambda tree, is_leaf: list(pytree.tree_iter(tree, is_leaf)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("tree", "path"),
+    [
+        (Fresh(1, 2), "[1][0]"),
+        ({"a": 0, "b": [0, Fresh(0, Fresh(2, 0)), 0]}, "['b'][1][1][0][0][0]"),
+    ],
+)
+def test_a_fault_among_fresh_children_is_placed(walk, tree, path):
+    with pytest.raises(ZeroDivisionError) as caught:
+        walk(tree, fails_on_two)
+    assert notes(caught.value).endswith(f" at {path}")
+
+
+def test_a_fault_is_placed_after_leaves_and_at_the_second_sight_of_an_object():
+    class Tiring(Pair):
+        def tree_flatten(self):
+            self.aux.pop()
+            return [], None
+
+    node = Tiring(0, 0, ["once"])
+    with pytest.raises(IndexError) as caught:
+        pytree.tree_flatten([0, [0, 0, node, 0, node, 0]])
+    assert notes(caught.value) == "while flattening the value at [1][4]"
+
+
+def test_a_cycle_through_fresh_children_is_placed():
+    tree = Fresh(0, 0)
+    tree.b = tree
+    with pytest.raises(RecursionError, match=r"at \[1\]\[0\] is the one at the root"):
+        pytree.tree_leaves(tree)
