@@ -7,6 +7,10 @@ build:
     nodejs: "22"
   commands:
     - python -m pip install nox
-    - PYTREE_DOCS_URL="$READTHEDOCS_CANONICAL_URL" python -m nox -s docs
+    # pip prefers torch's "+cpu" build when it sees one. The CUDA build would fill the disk.
+    - >-
+      PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
+      PYTREE_DOCS_URL="$READTHEDOCS_CANONICAL_URL"
+      python -m nox -s docs
     - mkdir -p "$READTHEDOCS_OUTPUT"
     - cp -r docs/_build/html "$READTHEDOCS_OUTPUT/html"
