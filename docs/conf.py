@@ -23,10 +23,14 @@ extensions = [
     "sphinxcontrib.mermaid",
     # Ours, in _ext.
     "api",
+    "cells",
     "diagrams",
     "downloads",
+    "editor",
     "executed",
     "figures",
+    "install",
+    "moved",
     "outside",
     "signatures",
 ]
@@ -45,8 +49,8 @@ myst_fence_as_directive = ["mermaid"]
 myst_enable_extensions = ["colon_fence"]
 myst_heading_anchors = 3
 
-# Where the links in downloaded notebooks lead. By default, to `nox -s serve`.
-downloads_base_url = os.environ.get("PYTREE_DOCS_URL", "http://127.0.0.1:8000/")
+# Where the site will be published. Without it, downloaded notebooks have no links to the site.
+site_url = os.environ.get("PYTREE_DOCS_URL", "")
 
 add_module_names = False
 autodoc_typehints = "none"  # _ext/signatures.py writes them

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from sphinxcontrib.mermaid import mermaid
+from editor import editable
+from sphinxcontrib.mermaid import install_js, mermaid
 
 DOCS = Path(__file__).parents[1]
 LOCAL = DOCS / "node_modules" / "@mermaid-js" / "tiny" / "dist"
@@ -26,7 +27,9 @@ def add_scripts(app, page, template, context, doctree):
     if doctree is None:  # search, index and source pages, which the extension does not skip
         scripts = context["script_files"]
         scripts[:] = [script for script in scripts if script.attributes.get("type") != "module"]
-    elif LOCAL.exists() and doctree.next_node(mermaid):
+    elif LOCAL.exists() and (doctree.next_node(mermaid) or editable(app.env, page)):
+        if not doctree.next_node(mermaid):  # the reader may draw the first
+            install_js(app, page, template, context, None)
         app.add_js_file(None, body=json.dumps(IMPORT_MAP), type="importmap", priority=400)
         app.add_js_file("mermaid.tiny.js", priority=400)
 

@@ -1,23 +1,16 @@
-"""A notebook to download for each executed page, with plain Markdown between its cells."""
+"""A notebook to download for each executed page, and the line under the title that offers it."""
 
-import re
 from pathlib import Path
 
+import install
 import nbformat
 import plain_markdown
+from cells import fold_label
 from docutils import nodes
-from executed import code_of, notebook
+from editor import editable
+from executed import needs, notebook
 from sphinx.util.osutil import relative_uri
 
-# What a notebook needs besides the package, by what its code says.
-NEEDS = {
-    r"\bimport torch\b": ["torch", "numpy"],
-    r"\bimport (jax|equinox)\b": ["jax", "numpy"],
-    r"\bimport equinox\b": ["equinox"],
-    r"\bimport matplotlib\b": ["matplotlib", "numpy"],
-    r"\bimport numpy\b": ["numpy"],
-    r"\bpytree\.(save|load)\b": ["safetensors", "numpy"],
-}
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
@@ -34,13 +27,23 @@ def _parts(section, url, depth=0):
             yield text
 
 
-def _download(book, doctree, url):
-    code = code_of(book)
-    needs = sorted({name for sign in NEEDS if re.search(sign, code) for name in NEEDS[sign]})
+def _listed(names):
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _origin(book, url, site_url):
+    source = f"[the pytree docs]({url})" if url else "the pytree docs"
+    note = f"*From {source}. It needs {_listed(['pytree', *needs(book)])}.*"
+    if not url:
+        return f"{note} *Their front page shows how to install pytree.*"
+    return f"{note}\n\n```sh\n{' '.join([install.command('wheel', site_url), *needs(book)])}\n```"
+
+
+def _download(book, doctree, page, site_url):
+    url = site_url and f"{site_url.rstrip('/')}/{page}"
     title, *parts = _parts(doctree, url)
-    note = f"*From [the pytree docs]({url}). Besides pytree, it needs: {', '.join(needs)}.*"
     cells, taken = [], 0
-    for part in (title, note, *parts):
+    for part in (title, _origin(book, url, site_url), *parts):
         if isinstance(part, int):  # with the cells before it that the page hides
             cells += [cell for cell in book.cells[taken : part + 1] if cell.cell_type == "code"]
             taken = part + 1
@@ -50,8 +53,24 @@ def _download(book, doctree, url):
             cells.append(nbformat.v4.new_markdown_cell(part))
     cells += [cell for cell in book.cells[taken:] if cell.cell_type == "code"]
     for cell in cells:
+        label = fold_label(cell.metadata)
         cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
-    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL, "needs": needs})
+        if label:  # JupyterLab shows the first line of a folded cell
+            cell.source = f"# {label}\n{cell.source}"
+            cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
+    metadata = {"kernelspec": KERNEL, "needs": needs(book)}
+    return nbformat.v4.new_notebook(cells=cells, metadata=metadata)
+
+
+def _offer(book, target, is_editable):
+    link = f'<a href="{target}" download>Download it</a>'
+    if is_editable:  # editor.js adds the button, which is of no use without scripts
+        return f"This page is a notebook. {link}, or run it here."
+    extras = [name for name in needs(book) if name != "numpy"]
+    if not extras:
+        return f"This page is a notebook. {link} to run it in Jupyter."
+    why = f"It needs {_listed(extras)}, so it runs as a download"
+    return f"This page is a notebook. {why}. {link} and open it in Jupyter."
 
 
 def offer(app, doctree, docname):
@@ -61,14 +80,12 @@ def offer(app, doctree, docname):
     page, name = app.builder.get_target_uri(docname), f"notebooks/{docname}.ipynb"
     file = Path(app.outdir, name)
     file.parent.mkdir(parents=True, exist_ok=True)
-    url = f"{app.config.downloads_base_url.rstrip('/')}/{page}"
-    nbformat.write(_download(book, doctree, url), file)
-    link = f'<a href="{relative_uri(page, name)}" download>Download this page as a notebook</a>'
-    paragraph = nodes.raw("", f'<p class="notebook-download">{link}</p>', format="html")
+    nbformat.write(_download(book, doctree, page, app.config.site_url), file)
+    text = _offer(book, relative_uri(page, name), editable(app.env, docname))
+    paragraph = nodes.raw("", f'<p class="notebook-download">{text}</p>', format="html")
     doctree.next_node(nodes.section).insert(1, paragraph)
 
 
 def setup(app):
-    app.add_config_value("downloads_base_url", "", "html")
     app.connect("doctree-resolved", offer)
     return {"parallel_read_safe": True}

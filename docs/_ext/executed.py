@@ -19,6 +19,20 @@ c.IPKernelApp.log_level = "ERROR"
 # Send what a cell prints in one piece, so that timing cannot split a line.
 c.IPKernelApp.exec_lines = ["__import__('sys').stdout.flush_interval = 3600"]
 """
+MEANT_TO_FAIL = "# This cell is meant to fail.\n"
+
+# What a notebook needs besides the package, by what its code says.
+NEEDS = {
+    r"\b(import|from) torch\b": ["torch", "numpy"],
+    r"\bimport (jax|equinox)\b": ["jax", "numpy"],
+    r"\bimport equinox\b": ["equinox"],
+    r"\b(import|from) transformers\b": ["transformers", "torch", "numpy", "safetensors"],
+    r"\b(import|from) flax\b": ["flax", "jax", "numpy"],
+    r"\bimport optax\b": ["optax", "jax", "numpy"],
+    r"\bimport matplotlib\b": ["matplotlib", "numpy"],
+    r"\bimport numpy\b": ["numpy"],
+    r"\bpytree\.(save|load|load_lazy)\b": ["safetensors", "numpy"],
+}
 
 
 def notebook(env, docname):
@@ -30,6 +44,8 @@ def notebook(env, docname):
         # myst-nb appends later pieces of a stream to the first, and leaves them in the file too.
         later = [output for output in cell.outputs if output.get("name") == "stdout"][1:]
         cell.outputs = [output for output in cell.outputs if all(output is not x for x in later)]
+        if "raises-exception" in cell.metadata.get("tags", ()):
+            cell.source = MEANT_TO_FAIL + cell.source  # a tag would not survive copying
     return book
 
 
@@ -39,6 +55,11 @@ def code_cells(book):
 
 def code_of(book):
     return "\n".join(cell.source for cell in code_cells(book))
+
+
+def needs(book):
+    code = code_of(book)
+    return sorted({name for sign in NEEDS if re.search(sign, code) for name in NEEDS[sign]})
 
 
 def _output_text(output):

@@ -14,16 +14,21 @@ logger = logging.getLogger(__name__)
 UNSEEN = (nodes.Invisible, nodes.system_message, addnodes.toctree)
 
 
+def _link(text, target, url):
+    """A link into a site whose address is unknown would lead nowhere, so it is left as text."""
+    address = urljoin(url, target)
+    return f"[{text}]({address})" if "://" in address else text
+
+
 def inline(node, url):
-    """The text of a paragraph or a part of one. `url` is the address of its page."""
+    """The text of a paragraph or a part of one. `url` is the address of its page, if known."""
     if isinstance(node, nodes.Text):
         return re.sub(r"([\\`*_<\[\]$|])", r"\\\1", node.astext()).replace("\n", " ")
     if isinstance(node, nodes.literal):
         return f"`{node.astext()}`"
     text = "".join(inline(child, url) for child in node.children)
     if isinstance(node, nodes.reference):
-        target = node.get("refuri") or f"#{node.get('refid', '')}"
-        return f"[{text}]({urljoin(url, target)})"
+        return _link(text, node.get("refuri") or f"#{node.get('refid', '')}", url)
     mark = {"strong": "**", "emphasis": "*"}.get(node.tagname, "")
     return mark + text + mark
 
@@ -36,8 +41,8 @@ def _table(node, url):
 def _card(node, url):
     title, *body = node[0].children
     link = next(n for n in node.findall(nodes.Element) if "sd-stretched-link" in n["classes"])
-    target = urljoin(url, link.get("refuri") or link.parent["refuri"])
-    return f"- [{inline(title, url)}]({target}): {_blocks(body, url)}"
+    target = link.get("refuri") or link.parent["refuri"]
+    return f"- {_link(inline(title, url), target, url)}: {_blocks(body, url)}"
 
 
 def _blocks(children, url):
@@ -46,7 +51,7 @@ def _blocks(children, url):
 
 def block(node, url):
     """The text of anything that stands in a section."""
-    if isinstance(node, UNSEEN):
+    if isinstance(node, UNSEEN) or node.get("page_only"):
         return ""
     if isinstance(node, nodes.paragraph):
         return inline(node, url)

@@ -1,16 +1,69 @@
-// What Sphinx's markup lacks for keyboards and screen readers.
+// What Sphinx's markup lacks.
+
+// A region that scrolls must take the focus, or a keyboard cannot scroll it.
+const scrollWatcher = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const wide = target.scrollWidth > target.clientWidth;
+    if (wide || target.scrollHeight > target.clientHeight) target.tabIndex = 0;
+    else target.removeAttribute("tabindex");
+  }
+});
+
+function fitRegions(root) {
+  for (const region of root.querySelectorAll("pre, .table-wrapper, .text_html")) {
+    scrollWatcher.observe(region);
+  }
+  // Wrapping would scramble a table, which is known by the rule under its head.
+  for (const output of root.querySelectorAll(".output pre")) {
+    output.classList.toggle("aligned", /^-+(  +-+)+$/m.test(output.textContent));
+  }
+}
+
+// Only the browser knows where the site is, and so where its wheel is.
+function completeInstallCommands() {
+  for (const block of document.querySelectorAll(".install")) {
+    const { href } = block.querySelector("p > a");
+    block.querySelector("pre").textContent = `pip install "pytree-core[save] @ ${href}"`;
+  }
+}
+
+// Open the tabs and folds around an element, and return whether any was shut.
+function reveal(target) {
+  const shut = !target.checkVisibility();
+  for (let box = target; box; box = box.parentElement) {
+    if (box.matches("details")) box.open = true;
+    if (box.matches(".sd-tab-content")) box.previousElementSibling.control.checked = true;
+  }
+  return shut;
+}
+
+// Show the line that has most of the words searched for. In a tie, one that is open wins.
+function revealSearchHit() {
+  const marks = [...document.querySelectorAll("article span.highlighted")];
+  const words = [...new Set(marks.map((mark) => mark.textContent.toLowerCase()))];
+  const score = (line) => {
+    const text = line.textContent.toLowerCase();
+    const whole = text.split(/[^\p{L}\p{N}_]+/u);
+    const points = words.map((word) => word.length * (text.includes(word) + whole.includes(word)));
+    return points.reduce((sum, n) => sum + n, line.checkVisibility() / 2);
+  };
+  const lines = new Set(marks.map((mark) => mark.closest("tr") ?? mark.closest("p, pre") ?? mark));
+  const [best] = [...lines].map((line) => [score(line), line]).sort(([a], [b]) => b - a);
+  if (best && reveal(best[1])) best[1].scrollIntoView({ block: "center", behavior: "instant" });
+}
+
+function revealAnchor() {
+  const target = document.querySelector(":target");
+  if (target && reveal(target)) target.scrollIntoView();
+}
+
+addEventListener("hashchange", revealAnchor);
 addEventListener("DOMContentLoaded", () => {
   for (const caption of document.querySelectorAll("p.caption[role=heading]")) caption.ariaLevel = 2;
   // A long signature is a definition list only for the sake of its indent.
   for (const parameters of document.querySelectorAll(".sig > dl")) parameters.role = "none";
-  // A region that scrolls must take the focus, or a keyboard cannot scroll it.
-  const watcher = new ResizeObserver((entries) => {
-    for (const { target } of entries) {
-      if (target.scrollWidth > target.clientWidth) target.tabIndex = 0;
-      else target.removeAttribute("tabindex");
-    }
-  });
-  for (const region of document.querySelectorAll("pre, .table-wrapper, .text_html")) {
-    watcher.observe(region);
-  }
+  fitRegions(document);
+  completeInstallCommands();
 });
+// Sphinx marks the words 10 ms after the page is read, and the tabs restore their own choice first.
+addEventListener("load", () => setTimeout(location.hash ? revealAnchor : revealSearchHit, 50));

@@ -4,12 +4,26 @@ import shutil
 import threading
 
 import pytest
-from helpers import SITE
+from helpers import ROOT, SITE
 from playwright.sync_api import sync_playwright
 
 # Once Mermaid has replaced each diagram's source, or its error, with a picture, and nothing moves.
 SETTLED = """!document.getAnimations().length
     && [...document.querySelectorAll('.mermaid')].every(box => box.querySelector('svg > g > *'))"""
+AXE = ROOT / "docs" / "node_modules" / "axe-core" / "axe.min.js"
+SERIOUS = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+    return violations
+        .filter(({ impact }) => impact == "serious" || impact == "critical")
+        .flatMap(({ id, nodes }) => nodes.slice(0, 3).map(n => [id, n.html, n.failureSummary]));
+}"""
+
+
+def serious_faults(page):
+    """What axe-core finds that would keep some readers from using the page."""
+    if page.evaluate("!window.axe"):
+        page.add_script_tag(path=AXE)
+    return page.evaluate(SERIOUS)
 
 
 class Quiet(http.server.SimpleHTTPRequestHandler):
@@ -19,10 +33,11 @@ class Quiet(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="session")
 def site():
-    handler = functools.partial(Quiet, directory=SITE)
+    """The address of the site, which has a prefix, as it does on Read the Docs."""
+    handler = functools.partial(Quiet, directory=SITE.parent)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
+        yield f"http://127.0.0.1:{server.server_port}/{SITE.name}/"
         server.shutdown()
 
 
@@ -41,12 +56,13 @@ def visit(browser, site):
         problems.append(f"outside request: {route.request.url}")
         route.abort()
 
-    def open_page(name, root=site, **options):
+    def open_page(name, root=site, errors_allowed=False, **options):
         contexts.append(browser.new_context(**options))
         contexts[-1].route(lambda url: not url.startswith((root, "data:")), refuse)
         page = contexts[-1].new_page()
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
+        if not errors_allowed:
+            page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+            page.on("pageerror", lambda error: problems.append(str(error)))
         page.goto(root + name)
         page.wait_for_function(SETTLED)
         return page

@@ -1,6 +1,12 @@
-"""Search, copying, file://, and users' text in diagrams and tables."""
+"""Search, copying, installing, themes, file://, and users' text in diagrams and tables."""
 
+import os
+import re
+import shlex
 import string
+import subprocess
+import sys
+import venv
 
 import pytest
 from helpers import SITE
@@ -40,7 +46,7 @@ def test_a_diagram_is_drawn_from_a_file_and_follows_the_theme(visit):
 @pytest.mark.parametrize(
     ("name", "place", "first_line", "last_line"),
     [
-        ("index.html", ".cell_input", "import torch", "pytree.tree_diagram(half)"),
+        ("index.html", ".cell_input", "import numpy as np", "pytree.tree_diagram(half)"),
         (
             "reference/api/classes.html",
             ".doctest",
@@ -87,3 +93,74 @@ def test_keys_stay_text_in_tables(visit):
     for table in (pytree.tree_summary(tree), pytree.tree_diff(tree, {})):
         page.set_content(table._repr_html_())
         assert page.locator("td:first-child").all_text_contents() == [f"[{k!r}]" for k in KEYS]
+
+
+def test_a_cell_that_must_fail_says_so_when_copied(visit):
+    page = visit("index.html", permissions=["clipboard-read", "clipboard-write"])
+    page.locator(".tag_raises-exception button.copybtn").click()
+    assert page.evaluate("navigator.clipboard.readText()").startswith(
+        "# This cell is meant to fail"
+    )
+
+
+def test_the_front_page_runs_after_its_own_install_command(visit, tmp_path):
+    page = visit("index.html", permissions=["clipboard-read", "clipboard-write"])
+    page.locator(".install button.copybtn").first.click()
+    pip, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert arguments[-1].endswith("-py3-none-any.whl")
+    python = tmp_path / ("Scripts" if os.name == "nt" else "bin") / "python"
+    venv.create(tmp_path)
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    command = [sys.executable, "-m", pip, "--python", python, *arguments, "--no-compile"]
+    subprocess.run(command, env=env, check=True)
+    code = page.locator(".cell_input pre").first.inner_text()
+    check = "\nprint(pytree.ENGINE, half['embed'].dtype)"
+    output = subprocess.check_output([python, "-I", "-c", code + check], text=True)
+    assert output.split() == ["python", "float16"]
+
+
+@pytest.mark.parametrize("query", ["map_structure_up_to", "jax.tree.broadcast"])
+def test_a_search_hit_in_a_tab_opens_that_tab(query, visit):
+    page = visit(f"search.html?q={query}")
+    page.locator("ul.search a[href*='migration.html']").first.click()
+    name = re.compile(rf"(?<!\w){query.rpartition('.')[2]}\b")
+    row = page.locator(".sd-tab-content:not(:first-of-type) tr:visible", has_text=name)
+    expect(row.first).to_be_in_viewport()
+
+
+def test_solutions_are_folded_until_asked_for(visit):
+    for file in sorted(SITE.glob("tutorials/*.html")):
+        page = visit(f"tutorials/{file.name}")
+        outputs = page.locator("#exercises .cell_output")
+        assert outputs.count() in (2, 3), file.name
+        expect(outputs.first).to_be_hidden()
+        page.locator("#exercises summary").first.click()
+        expect(outputs.first).to_be_visible()
+
+
+def test_the_loss_plot_follows_the_theme(visit):
+    page = visit("tutorials/training.html")
+    lightness = """async data => {
+        const image = await createImageBitmap(new Blob([new Uint8Array(data)]));
+        const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+        canvas.drawImage(image, -8, -8);
+        return canvas.getImageData(0, 0, 1, 1).data[0];
+    }"""
+    for scheme, dark in ("light", False), ("dark", True):
+        page.emulate_media(color_scheme=scheme)
+        picture = page.locator(".cell_output img").screenshot()
+        assert (page.evaluate(lightness, list(picture)) < 50) == dark
+
+
+def test_commands_and_tables_in_errors_do_not_break_on_a_phone(visit):
+    phone = {"viewport": {"width": 360, "height": 740}}
+    lines = "box => new Set([...box.children].map(word => word.offsetTop)).size"
+    page = visit("reference/contributing.html", **phone)
+    commands = page.locator("code.literal", has_text=re.compile("^(nox|pip) ")).all()
+    assert commands and {command.evaluate(lines) for command in commands} == {1}
+
+    page = visit("index.html", **phone)
+    error = page.locator(".traceback pre")
+    table = f"AssertionError:\n{pytree.tree_diff({'a long name' * 4: 1}, {'b': 2})}"
+    error.evaluate("(pre, text) => { pre.textContent = text; fitRegions(document); }", table)
+    assert error.evaluate("pre => pre.scrollWidth > pre.clientWidth")

@@ -5,28 +5,25 @@ import os
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from conftest import SETTLED
-from helpers import ROOT, SITE
+from conftest import SETTLED, serious_faults
+from helpers import SITE
 
-AXE = ROOT / "docs" / "node_modules" / "axe-core" / "axe.min.js"
-PAGES = sorted(file.relative_to(SITE).as_posix() for file in SITE.rglob("*.html"))
+PAGES = sorted(
+    file.relative_to(SITE).as_posix()
+    for file in SITE.rglob("*.html")
+    if b"<title>Moved</title>" not in file.read_bytes()
+)
 DESKTOP = {"width": 1280, "height": 900}
 VIEWS = {
     "light": ("light", DESKTOP),
     "phone": ("light", {"width": 360, "height": 740}),
     "dark": ("dark", DESKTOP),
 }
-SERIOUS = """async () => {
-    const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
-    return violations
-        .filter(({ impact }) => impact == "serious" || impact == "critical")
-        .flatMap(({ id, nodes }) => nodes.slice(0, 3).map(n => [id, n.html, n.failureSummary]));
-}"""
 
 
 @functools.cache
 def text_of(path):
-    return (SITE / unquote(path).lstrip("/")).read_bytes()
+    return (SITE / unquote(path)).read_bytes()
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -34,7 +31,7 @@ def test_page(name, visit, site):
     page = visit(name, viewport=DESKTOP)
     for link in page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)"):
         if link.startswith(site):
-            _, _, path, _, anchor = urlsplit(link)
+            _, _, path, _, anchor = urlsplit(link.removeprefix(site))
             assert text_of(path), link
             assert not anchor or f'id="{unquote(anchor)}"'.encode() in text_of(path), link
 
@@ -49,6 +46,4 @@ def test_page(name, visit, site):
             page.screenshot(path=SITE.parent / "screenshots" / picture, full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0, view
         assert page.locator(".mermaid svg[aria-roledescription=error]").count() == 0, view
-        if page.evaluate("!window.axe"):
-            page.add_script_tag(path=AXE)
-        assert page.evaluate(SERIOUS) == [], view
+        assert serious_faults(page) == [], view

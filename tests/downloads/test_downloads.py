@@ -1,5 +1,6 @@
 """Each notebook that the site offers reads cleanly, and runs with only what it says it needs."""
 
+import os
 import re
 
 import nbclient
@@ -7,7 +8,8 @@ import nbformat
 import pytest
 from helpers import ROOT, SITE
 
-EXTRAS = {"torch", "numpy", "jax", "equinox", "matplotlib", "safetensors"}
+EXTRAS = {"torch", "numpy", "jax", "equinox", "matplotlib", "safetensors", "transformers"}
+SITE_URL = os.environ.get("PYTREE_DOCS_URL", "")
 OUTPUTS = ROOT / "docs" / "_outputs"
 PAGES = sorted(
     file.relative_to(OUTPUTS).with_suffix("").as_posix() for file in OUTPUTS.rglob("*.txt")
@@ -22,17 +24,18 @@ def book(name):
     return nbformat.read(SITE / "notebooks" / f"{name}.ipynb", 4)
 
 
-def test_it_is_plain_markdown_with_links_into_the_site(name, book):
+def test_it_is_plain_markdown_with_links_that_lead_somewhere(book):
     nbformat.validate(book)
     text = "\n".join(cell.source for cell in book.cells if cell.cell_type == "markdown")
     assert not re.search(r"\{\w+\}`|```\{|:::|^\(\S+\)=", text, re.MULTILINE)
-    own_page, *links = re.findall(r"\]\((\S+?)\)", text)
-    base = own_page.removesuffix(f"{name}.html")
-    assert links and base.startswith("http")
-    for link in links:
-        page, _, anchor = link.removeprefix(base).partition("#")
-        html = (SITE / page).read_text(encoding="utf-8")
-        assert not anchor or f'id="{anchor}"' in html, link
+    assert re.search(r"It needs pytree(,? \w+)*\.", text)
+    for link in re.findall(r"\]\((\S+?)\)", text):
+        if SITE_URL and link.startswith(SITE_URL):
+            page, _, anchor = link.removeprefix(SITE_URL).lstrip("/").partition("#")
+            content = (SITE / page).read_bytes()
+            assert not anchor or f'id="{anchor}"'.encode() in content, link
+        else:
+            assert link.startswith("https://"), link
 
 
 def test_it_runs_in_an_empty_folder(book, tmp_path):
@@ -42,4 +45,4 @@ def test_it_runs_in_an_empty_folder(book, tmp_path):
     nbclient.execute(book, cwd=tmp_path, timeout=300, shutdown_kernel="immediate")
     for cell in book.cells:
         raised = any(output.output_type == "error" for output in cell.get("outputs", ()))
-        assert raised == ("raises-exception" in cell.metadata.get("tags", ())), cell.source
+        assert raised == ("# This cell is meant to fail" in cell.source), cell.source

@@ -85,6 +85,12 @@ FAULTS = {
     "a nested cell": ("index.md", "See", f"````{{note}}\n{CELL}````\n", "unexpected `code-cell`"),
     "a broken reference": ("index.md", "leaves`", "leafs`", "reference target not found"),
     "a skipped cell": ("index.md", "remove-cell", "skip-execution", "Every cell must run"),
+    "a hidden cell to edit": (
+        "index.md",
+        "kernel",
+        "edit_and_run: true\nkernel",
+        "shown or folded",
+    ),
     "a missing entry": ("conf.py", '"tree_leaves"', '"save"', "save is public but has no entry"),
     "an unused name": ("index.md", "pytree.tree_leaves(lib", "list(lib", "no executed page uses"),
 }
