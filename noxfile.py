@@ -16,14 +16,21 @@ TESTS = ROOT / "tests"
 SITE = ROOT / "docs" / "_build" / "html"
 SPHINX = ("-W", "--keep-going", "-d", "docs/_build/doctrees", "docs", str(SITE))
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+FUZZED = ("spec", "load", "engine")
+WATCHED = {
+    "ASAN_OPTIONS": "detect_leaks=0",  # CPython keeps much until exit; tests count references
+    "PYTHONMALLOC": "malloc",
+    "PYTREE_ENGINE": "c",
+}
 
 # Compiling all of torch and JAX takes longer than the tests, so each module is compiled on use.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
-def tools(session: nox.Session, *groups: str) -> None:
-    """Install dependency groups from pyproject.toml."""
-    session.install("--no-compile", *nox.project.dependency_groups(PROJECT, *groups))
+def tools(session: nox.Session, *groups: str, without: str = "") -> None:
+    """Install dependency groups from pyproject.toml. The last pin of a package counts."""
+    pins = {pin.partition("==")[0]: pin for pin in nox.project.dependency_groups(PROJECT, *groups)}
+    session.install("--no-compile", *[pin for name, pin in pins.items() if name != without])
 
 
 @functools.cache
@@ -78,12 +85,15 @@ def sanitized(session: nox.Session) -> dict[str, str]:
         str(session.run("gcc", f"-print-file-name={name}", silent=True, external=True)).strip()
         for name in ("libasan.so", "libstdc++.so")  # the second lets torch throw exceptions
     ]
-    return {
-        "LD_PRELOAD": " ".join(libraries),
-        "ASAN_OPTIONS": "detect_leaks=0",  # CPython keeps much until exit; tests count references
-        "PYTHONMALLOC": "malloc",
-        "PYTREE_ENGINE": "c",
-    }
+    return {"LD_PRELOAD": " ".join(libraries), **WATCHED}
+
+
+def instrumented(session: nox.Session) -> dict[str, str]:
+    """The same with Clang, so that the fuzzer also sees which branches of the C code it reaches."""
+    flags = f"-O1 -g {SANITIZERS} -fsanitize=fuzzer-no-link"
+    package(session, {"CC": "clang", "CFLAGS": flags, "LDSHARED": "clang -shared"})
+    folder = session.run("python", "-c", "import atheris; print(atheris.path())", silent=True)
+    return {"LD_PRELOAD": str(Path(str(folder).strip(), "asan_with_fuzzer.so")), **WATCHED}
 
 
 def npm(session: nox.Session) -> None:
@@ -102,6 +112,7 @@ def lint(session: nox.Session) -> None:
     tools(session, "lint")
     session.run("ruff", "check", *session.posargs)
     session.run("ruff", "format", "--check")
+    session.run("clang-format", "--dry-run", "--Werror", "pytree/_core/native.c")
 
 
 @nox.session
@@ -172,12 +183,21 @@ def browser(session: nox.Session) -> None:
     pytest(session, "browser")
 
 
-@nox.session(default=False, python=["3.11", "3.12", "3.13"])
+@nox.session(default=False, python=["3.11", "3.12", "3.13", "3.14", "3.14t"])
 def pythons(session: nox.Session) -> None:
     """Run the tests that need no framework on each Python that is installed."""
-    tools(session, "test-core")
+    free_threaded = str(session.python).endswith("t")  # no C engine, and no wheel of safetensors
+    tools(session, "test-core", without="safetensors" if free_threaded else "")
     package(session)
-    on_both_engines(session, "package")
+    (pytest if free_threaded else on_both_engines)(session, "package")
+
+
+@nox.session(default=False)
+def floors(session: nox.Session) -> None:
+    """Test with the oldest NumPy and JAX that are supported, and without torch."""
+    tools(session, "test-core", "floors")
+    package(session)
+    on_both_engines(session, "package", "frameworks/test_jax.py")
 
 
 @nox.session(default=False)
@@ -196,11 +216,12 @@ def sanitize(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def fuzz(session: nox.Session) -> None:
-    """Fuzz treespec_loads, load and the C engine. Arguments go to libFuzzer."""
+    """Fuzz spec, load and engine, or those named. Other arguments go to libFuzzer. Needs Clang."""
     tools(session, "fuzz")
-    env = sanitized(session)
-    for target in ("spec", "load", "engine"):
-        python(session, "-m", "fuzz", target, "-max_total_time=60", *session.posargs, **env)
+    env = instrumented(session)
+    options = [word for word in session.posargs if word not in FUZZED]
+    for target in [word for word in session.posargs if word in FUZZED] or FUZZED:
+        python(session, "-m", "fuzz", target, "-max_total_time=60", *options, **env)
 
 
 @nox.session(default=False)
