@@ -22,6 +22,8 @@ OUTPUTS = """cell => [...cell.querySelectorAll(".cell_output > *")].map(output =
     const kind = ["stream", "text_plain", "traceback"].find(k => output.classList.contains(k));
     return [kind, output.querySelector("pre").textContent.trimEnd()];
 })"""
+MARGINS = """[...document.querySelectorAll(".cell_output > *")]
+    .map(output => output.getBoundingClientRect().left)"""
 
 
 def press(page, name):
@@ -64,6 +66,7 @@ def test_every_cell_gives_its_built_output(name, visit):
     page.wait_for_function(SETTLED)
     cells = page.locator("div.cell:not(.answer)")
     built = [cell.evaluate(OUTPUTS) for cell in cells.all()]
+    margins = page.evaluate(MARGINS)
     page.eval_on_selector_all(".cell_output", "areas => areas.forEach(a => a.replaceChildren())")
     open_editor(page)
     labels = cells.locator("label").all_text_contents()
@@ -73,6 +76,7 @@ def test_every_cell_gives_its_built_output(name, visit):
         run(page, label)
     assert any(built)
     assert [cell.evaluate(OUTPUTS) for cell in cells.all()] == built
+    assert page.evaluate(MARGINS) == margins
 
 
 def test_python_loads_only_after_the_click_and_shows_progress(visit):
@@ -123,6 +127,8 @@ class Sly:
 print({markup!r})
 display(Sly(), pytree.tree_diagram([1]), pytree.tree_summary({{{markup!r}: 1}}))
 raise SystemExit({markup!r})"""
+MARGINS = """[...document.querySelectorAll(".cell_output > *")]
+    .map(output => output.getBoundingClientRect().left)"""
     stream, value, diagram, table, error = run(page, "Cell 1", code)
     assert [stream, value] == [["stream", markup], ["text_plain", markup]]
     assert sorted(diagram) == ["0", "1", "diagram", "list"]

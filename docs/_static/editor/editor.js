@@ -83,7 +83,7 @@
 
     // Returns whether later cells can go on.
     async run(kernel) {
-      const area = element("div", { className: "cell_output" });
+      const area = element("div", { className: "cell_output docutils container" });
       this.show(area);
       this.mark("running");
       say(`Running ${this.name.toLowerCase()}…`);
@@ -112,7 +112,7 @@
     let solutions = 0;
     for (const root of document.querySelectorAll("div.cell")) {
       if (root.matches(".tag_solution")) {
-        const input = element("div", { className: "cell_input" });
+        const input = element("div", { className: "cell_input docutils container" });
         const answer = element("div", { className: "cell answer docutils container" }, input);
         root.closest("details").before(answer);
         cells.push(new Cell(answer, `Your answer ${++solutions}`, true));
