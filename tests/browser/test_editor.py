@@ -127,8 +127,6 @@ class Sly:
 print({markup!r})
 display(Sly(), pytree.tree_diagram([1]), pytree.tree_summary({{{markup!r}: 1}}))
 raise SystemExit({markup!r})"""
-MARGINS = """[...document.querySelectorAll(".cell_output > *")]
-    .map(output => output.getBoundingClientRect().left)"""
     stream, value, diagram, table, error = run(page, "Cell 1", code)
     assert [stream, value] == [["stream", markup], ["text_plain", markup]]
     assert sorted(diagram) == ["0", "1", "diagram", "list"]
