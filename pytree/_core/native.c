@@ -22,7 +22,8 @@
 #define NAME_KEYS 4096   /* slots in the lasting cache of keys that hold a short str */
 #define PATHS 16384      /* slots in the lasting cache of short paths */
 #define DICT_NODES 2048  /* slots in the lasting cache of nodes of small dicts */
-#define BLANKS 32 /* slots in the lasting cache of larger dicts to copy */
+#define BLANKS 32        /* slots in the lasting cache of larger dicts to copy */
+#define LARGE 512        /* leaves from which a tree counts as large */
 #define RECENT 16        /* slots in a call's caches of leaf types and of nodes' keys */
 
 #define ITEM PyTuple_GET_ITEM
@@ -55,7 +56,6 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
 
-/* It holds references and nothing else, so that it can be cleared as one array. */
 typedef struct {
     IMPORTS(DECLARE_IMPORT)
     STRINGS(DECLARE_STRING)
@@ -63,6 +63,7 @@ typedef struct {
     /* These can be in no cycle, so the collector is spared them. */
     PyObject *index_keys[INDEX_KEYS], *name_keys[NAME_KEYS][2], *paths[PATHS];
     PyObject *dict_nodes[DICT_NODES], *blanks[BLANKS][2];
+    Py_ssize_t max_depth; /* all that is above is a reference */
 } State;
 
 /* ---- Stacks ---- */
@@ -186,8 +187,8 @@ typedef struct {
 typedef struct {
     State *s;
     Py_ssize_t work;
-    Vec leaves, nodes, keys, paths, others, pending, trail; /* owned, or NULL once handed on */
-    Vec names, absent;                                      /* borrowed, for a moment */
+    Vec leaves, nodes, keys, paths, others, pending; /* owned, or NULL once handed on */
+    Vec names, absent;                               /* borrowed, for a moment */
     STACK(Frame, 16) frames;
     STACK(Class, 8) classes;
 } Call;
@@ -196,7 +197,7 @@ static inline void begin(Call *c, PyObject *module) {
     c->s = PyModule_GetState(module);
     c->work = 0;
     INIT(c->leaves), INIT(c->nodes), INIT(c->keys), INIT(c->paths), INIT(c->others);
-    INIT(c->pending), INIT(c->trail), INIT(c->names), INIT(c->absent);
+    INIT(c->pending), INIT(c->names), INIT(c->absent);
     INIT(c->frames), INIT(c->classes);
 }
 
@@ -207,7 +208,7 @@ static inline void drop(Vec *v) {
 
 static PyObject *finish(Call *c, PyObject *result) {
     drop(&c->leaves), drop(&c->nodes), drop(&c->keys), drop(&c->paths), drop(&c->others);
-    drop(&c->pending), drop(&c->trail);
+    drop(&c->pending);
     for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++)
         release((PyObject *[]){known->cls, known->def, known->node}, 3);
     RELEASE(c->names), RELEASE(c->absent), RELEASE(c->frames), RELEASE(c->classes);
@@ -374,7 +375,7 @@ static inline PyObject *dict_node(State *s, PyObject **keys, Py_ssize_t arity) {
 }
 
 static inline int split_dict(Call *c, PyObject *dict, Vec *out, PyObject **node) {
-    Py_ssize_t position = 0, arity = PyDict_Size(dict);
+    Py_ssize_t position = 0, arity = PyDict_GET_SIZE(dict);
     c->names.size = 0;
     if (!RESERVE(*out, arity) || !RESERVE(c->names, arity)) return -1;
     PyObject **keys = c->names.at, **values = out->at + out->size;
@@ -468,9 +469,11 @@ static PyObject *fields_context(Call *c, PyObject *fields, PyObject **values) {
 static int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
     PyObject *fields = ITEM(known->def, DEF_FIELDS);
     PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+    getattrofunc read = Py_TYPE(obj)->tp_getattro;
+    if (read != PyObject_GenericGetAttr) read = PyObject_GetAttr;
     c->names.size = c->absent.size = 0;
     for (Py_ssize_t i = 0; i < SIZE(names); i++) {
-        if (push(out, PyObject_GetAttr(obj, ITEM(names, i))) < 0) return -1;
+        if (push(out, read(obj, ITEM(names, i))) < 0) return -1;
         int absent = out->at[out->size - 1] == Py_None && ITEM(fields, F_INIT) == Py_True;
         if (absent) cut(out, out->size - 1);
         Vec *sorted = absent ? &c->absent : &c->names;
@@ -484,7 +487,7 @@ static int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject
     int same = last && has_items(ITEM(last, ABSENT), c->absent.at, c->absent.size), checked = 0;
     Py_ssize_t end = out->size;
     for (Py_ssize_t i = 0; i < SIZE(statics); i++) {
-        PyObject *args[] = {obj, ITEM(statics, i), PyObject_GetAttr(obj, ITEM(statics, i))};
+        PyObject *args[] = {obj, ITEM(statics, i), read(obj, ITEM(statics, i))};
         if (push(out, args[2]) < 0) return -1;
         if (last && ITEM(ITEM(last, STATIC_VALUES), i) == args[2]) continue;
         same = 0;
@@ -557,53 +560,51 @@ static PyObject *given_keys(Call *c, Class *known, PyObject *obj, Py_ssize_t ari
 
 typedef enum { ONLY_LEAVES, WITH_NODES, WITH_KEYS } Detail;
 
-/* The position of each object of the trail, after the root, among its parent's children. */
-static PyObject *positions_of(Call *c) {
-    cut(&c->others, 0);
-    for (Py_ssize_t i = 0; i < c->frames.size; i++) {
-        Py_ssize_t top = i + 1 < c->frames.size ? c->frames.at[i + 1].start : c->pending.size;
-        if (push(&c->others, PyLong_FromSsize_t(c->frames.at[i].end - 1 - top)) < 0) return NULL;
-    }
+/* The objects from the root to the one in hand, or the position of each among its siblings. */
+static PyObject *trail_of(Call *c, int positions) {
+    for (Frame *frame = c->frames.at + positions; frame < c->frames.at + c->frames.size; frame++)
+        if (push(&c->others, positions ? PyLong_FromSsize_t(frame->next - 1 - frame->start)
+                                       : Py_NewRef(c->pending.at[frame->next - 1])) < 0)
+            return NULL;
     return take(&c->others, into_list);
 }
 
 static int failed_walk(Call *c) {
-    EXPLAIN(c->s->failed_flatten, "NN", take(&c->trail, into_list), positions_of(c));
+    EXPLAIN(c->s->failed_flatten, "NN", trail_of(c, 0), trail_of(c, 1));
     return -1;
 }
 
-static inline int add_leaf_nodes(Vec *nodes, Py_ssize_t count) {
-    if (!RESERVE(*nodes, count)) return -1;
-    PyObject **to = nodes->at + nodes->size;
-    for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(Py_None);
-    nodes->size += count;
-    return 0;
-}
-
 /* Fills the call's leaves, then by `detail` its nodes, and its keys with given_keys of each
- * container. `trail` holds the open containers. The children of each wait in `pending`, last first,
- * above its frame's `start`, and would reach to its `end` if none had been visited. */
+ * container. The children of a frame lie in `pending` from its `start` to its `end`, and the one
+ * before its `next` is in hand. The leaves and nodes always have room for all that is pending. */
 static inline Py_ALWAYS_INLINE int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
-    Vec *leaves = &c->leaves, *pending = &c->pending, *trail = &c->trail;
+    Vec *leaves = &c->leaves, *nodes = &c->nodes, *pending = &c->pending;
     PyObject *leaf_types[RECENT] = {NULL}; /* kept alive by the call's classes */
-#define SURELY_LEAF(obj) (leaf_types[SLOT(TYPE(obj), RECENT)] == TYPE(obj))
-    Py_ssize_t floor = 0; /* the top frame's `start` */
+    Frame top = {.end = 1};
     pending->at[pending->size++] = Py_NewRef(tree);
-    while (pending->size) {
-        while (pending->size == floor) {
-            Py_DECREF(trail->at[--trail->size]);
-            floor = --c->frames.size ? c->frames.at[c->frames.size - 1].start : 0;
-        }
+    for (;;) {
         /* Most of a tree is runs of leaves whose types have been met. */
-        Py_ssize_t run = 0, waiting = pending->size - floor;
-        while (run < waiting && SURELY_LEAF(pending->at[pending->size - 1 - run])) run++;
-        if (run) {
-            if (pour(pending, leaves, run) < 0) return -1;
-            if (detail && add_leaf_nodes(&c->nodes, run) < 0) return -1;
-            if (run == waiting) continue;
+        PyObject **at = pending->at, **leaf = leaves->at + leaves->size;
+        PyObject **none = nodes->at + nodes->size;
+        Py_ssize_t from = top.next;
+        for (; top.next < top.end; top.next++) {
+            if (leaf_types[SLOT(TYPE(at[top.next]), RECENT)] != TYPE(at[top.next])) break;
+            *leaf++ = at[top.next];
+            at[top.next] = NULL;
+            if (detail) *none++ = Py_NewRef(Py_None);
         }
-        PyObject *obj = pending->at[--pending->size], *node, **wanted = detail ? &node : NULL;
-        if (push(trail, obj) < 0) return -1;
+        leaves->size += top.next - from;
+        if (detail) nodes->size += top.next - from;
+        if (top.next == top.end) {
+            pending->size = top.start;
+            if (!c->frames.size) return 0;
+            top = c->frames.at[--c->frames.size];
+            Py_CLEAR(at[top.next - 1]);
+            continue;
+        }
+        PyObject *obj = at[top.next++], *node, **wanted = detail ? &node : NULL;
+        Py_ssize_t start = top.end, depth = c->frames.size;
+        if (!APPEND(c->frames, top)) return -1;
         Kind kind = CUSTOM;
         Class *known = NULL;
         if (is_leaf != Py_None) {
@@ -620,37 +621,28 @@ static inline Py_ALWAYS_INLINE int walk(Call *c, PyObject *tree, PyObject *is_le
                 leaf_types[SLOT(known->cls, RECENT)] = known->cls;
         }
         if (kind == LEAF) {
-            if (pour(trail, leaves, 1) < 0 || tick(c, 1) < 0) return -1;
-            if (detail && add_leaf_nodes(&c->nodes, 1) < 0) return -1;
-            continue;
+            leaves->at[leaves->size++] = Py_NewRef(obj);
+            if (detail) nodes->at[nodes->size++] = Py_NewRef(Py_None);
+        } else {
+            if ((known ? split_custom(c, known, obj, pending, wanted)
+                       : split_builtin(c, obj, kind, pending, wanted)) < 0)
+                return failed_walk(c);
+            if (detail) nodes->at[nodes->size++] = node;
+            if (detail == WITH_KEYS &&
+                push(&c->keys, given_keys(c, known, obj, pending->size - start)) < 0)
+                return failed_walk(c);
+            if (depth > 3 && (obj == pending->at[c->frames.at[depth / 2].next - 1] ||
+                              depth == c->s->max_depth)) {
+                Py_XDECREF(
+                    PyObject_CallFunction(c->s->too_deep, "NN", trail_of(c, 0), trail_of(c, 1)));
+                return -1;
+            }
+            if (!RESERVE(*leaves, pending->size) || (detail && !RESERVE(*nodes, pending->size)))
+                return -1;
         }
-        /* The children go among the leaves, where most of them stay. */
-        Py_ssize_t first = leaves->size, depth = c->frames.size;
-        if ((known ? split_custom(c, known, obj, leaves, wanted)
-                   : split_builtin(c, obj, kind, leaves, wanted)) < 0)
-            return failed_walk(c);
-        Py_ssize_t arity = leaves->size - first;
-        if (detail && push(&c->nodes, node) < 0) return -1;
-        if (detail == WITH_KEYS && push(&c->keys, given_keys(c, known, obj, arity)) < 0)
-            return failed_walk(c);
-        if (depth > 3 && (obj == trail->at[depth / 2] || depth == PyLong_AsLong(c->s->MAX_DEPTH))) {
-            Py_XDECREF(PyObject_CallFunction(c->s->too_deep, "NN", take(trail, into_list),
-                                             positions_of(c)));
-            return -1;
-        }
-        for (run = 0; run < arity && SURELY_LEAF(leaves->at[first + run]);) run++;
-        if ((detail && add_leaf_nodes(&c->nodes, run) < 0) || tick(c, 1 + arity) < 0) return -1;
-        if (run == arity) {
-            Py_DECREF(trail->at[--trail->size]);
-            continue;
-        }
-        floor = pending->size;
-        if (!APPEND(c->frames, ((Frame){.start = floor, .end = floor + arity}))) return -1;
-        if (pour(leaves, pending, arity - run) < 0) return -1;
+        top = (Frame){.start = start, .next = start, .end = pending->size};
+        if (tick(c, 1 + top.end - start) < 0) return -1;
     }
-    cut(trail, 0);
-    c->frames.size = 0;
-    return 0;
 }
 
 /* ---- Paths ---- */
@@ -677,16 +669,19 @@ static inline PyObject *named_key(State *s, PyObject *cls, PyObject *name) {
     return key;
 }
 
-static inline PyObject *index_key(State *s, Py_ssize_t index) {
-    if (index < INDEX_KEYS && s->index_keys[index]) return Py_NewRef(s->index_keys[index]);
-    PyObject *key = new_key(s->SequenceKey, s->str_idx, PyLong_FromSsize_t(index));
-    if (key && index < INDEX_KEYS) Py_XSETREF(s->index_keys[index], Py_NewRef(key));
-    return key;
+/* Borrowed: the first ones are kept for ever, and the rest in the call's `pending`. */
+static inline PyObject *index_key(Call *c, Py_ssize_t index) {
+    PyObject **kept = index < INDEX_KEYS ? &c->s->index_keys[index] : NULL;
+    if (kept && *kept) return *kept;
+    PyObject *key = new_key(c->s->SequenceKey, c->s->str_idx, PyLong_FromSsize_t(index));
+    if (kept && !*kept) return *kept = key;
+    return push(&c->pending, key) < 0 ? NULL : key;
 }
 
 /* nodes.node_keys, as a tuple; None if they are positions. */
-static PyObject *node_keys(Call *c, PyObject *node, Py_ssize_t arity) {
+static PyObject *node_keys(Call *c, PyObject *node) {
     State *s = c->s;
+    Py_ssize_t arity = arity_of(node);
     PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *names = Py_None;
     Kind kind = builtin_kind(s, type);
     if (is_dict(kind)) names = keys_of(node, kind, arity);
@@ -719,55 +714,55 @@ static inline PyObject *new_path(State *s, Vec *path, PyObject **kept) {
     return copy;
 }
 
-/* Fills the call's paths from what `walk` collected. `trail` is the path so far, and a frame has
+/* Fills the call's paths from what `walk` collected. `names` is the path so far, and a frame has
  * a container's keys, the position of its next child, and its arity. */
 static int find_paths(Call *c) {
-    State *s = c->s;
-    PyObject *recent_nodes[RECENT] = {NULL}, *recent_keys[RECENT];
+    PyObject *recent_nodes[RECENT] = {NULL}, *recent_keys[RECENT], **keys = c->keys.at;
     size_t slot = SLOT(c->nodes.size, PATHS); /* trees of different sizes start far apart */
-    for (Py_ssize_t index = 0, containers = 0; index < c->nodes.size; index++) {
-        if (index) {
-            Frame *top = &c->frames.at[c->frames.size - 1];
-            for (; top->next == top->end; top--) c->frames.size--;
-            cut(&c->trail, c->frames.size - 1);
-            PyObject *key = top->obj == Py_None ? index_key(s, top->next)
-                                                : Py_NewRef(ITEM(top->obj, top->next));
-            if (push(&c->trail, key) < 0) return -1;
-            top->next++;
+    Frame top = {.end = 1};
+    c->names.size = 0;
+    if (!RESERVE(c->paths, c->leaves.size)) return -1;
+    for (PyObject **node = c->nodes.at, **last = node + c->nodes.size; node < last; node++) {
+        while (top.next == top.end) top = c->frames.at[--c->frames.size];
+        Py_ssize_t depth = c->names.size = c->frames.size;
+        if (depth) {
+            PyObject *key = top.obj == Py_None ? index_key(c, top.next) : ITEM(top.obj, top.next);
+            if (!(c->names.at[depth - 1] = key)) return -1;
         }
-        PyObject *node = c->nodes.at[index];
-        if (node == Py_None) {
-            PyObject **kept = c->leaves.size <= PATHS ? &s->paths[slot++ % PATHS] : NULL;
-            if (push(&c->paths, new_path(s, &c->trail, kept)) < 0) return -1;
-            if (tick(c, 4 + c->trail.size) < 0) return -1;
+        top.next++;
+        if (*node == Py_None) {
+            PyObject **kept = c->leaves.size <= PATHS ? &c->s->paths[slot++ % PATHS] : NULL;
+            PyObject *path = c->paths.at[c->paths.size++] = new_path(c->s, &c->names, kept);
+            if (!path || tick(c, 4 + depth) < 0) return -1;
             continue;
         }
-        Py_ssize_t arity = arity_of(node), recent = SLOT(node, RECENT);
-        PyObject **keys = &c->keys.at[containers++];
+        Py_ssize_t recent = SLOT(*node, RECENT);
         if (*keys == Py_None) {
-            int met = recent_nodes[recent] == node;
-            Py_SETREF(*keys, met ? Py_NewRef(recent_keys[recent]) : node_keys(c, node, arity));
+            int met = recent_nodes[recent] == *node;
+            Py_SETREF(*keys, met ? Py_NewRef(recent_keys[recent]) : node_keys(c, *node));
             if (!*keys) return -1;
-            recent_nodes[recent] = node, recent_keys[recent] = *keys;
+            recent_nodes[recent] = *node, recent_keys[recent] = *keys;
         }
-        if (!APPEND(c->frames, ((Frame){.obj = *keys, .end = arity}))) return -1;
+        if (!APPEND(c->frames, top) || !RESERVE(c->names, 1)) return -1;
+        top = (Frame){.obj = *keys, .end = *keys == Py_None ? arity_of(*node) : SIZE(*keys)};
+        keys++;
     }
     cut(&c->pending, 0);
     c->frames.size = 0;
     return 0;
 }
 
-/* Replaces each leaf with the pair of its path and itself. The pairs are tracked only when all are
- * made, or the collector would scan them again and again while nothing can free them. */
+/* Replaces each leaf with the pair of its path and itself. In a large tree the pairs are tracked
+ * only once all are made, or the collector would scan them again and again to no purpose. */
 static int pair_up(Call *c) {
     Py_ssize_t made = 0;
     for (; made < c->paths.size && tick(c, 4) == 0; made++) {
         PyObject **leaf = &c->leaves.at[made], *path = c->paths.at[made];
         c->paths.at[made] = NULL;
         if (!(*leaf = into_tuple((PyObject *[]){path, *leaf}, 2))) break;
-        PyObject_GC_UnTrack(*leaf);
+        if (made >= LARGE) PyObject_GC_UnTrack(*leaf);
     }
-    for (Py_ssize_t i = 0; i < made; i++) PyObject_GC_Track(c->leaves.at[i]);
+    for (Py_ssize_t i = LARGE; i < made; i++) PyObject_GC_Track(c->leaves.at[i]);
     return made == c->paths.size ? 0 : -1;
 }
 
@@ -782,8 +777,9 @@ static inline PyObject *blank_dict(State *s, PyObject *keys) {
     PyObject **kept = s->blanks[SLOT(mixed(ITEMS(keys), count), BLANKS)];
     int again = kept[0] && has_items(kept[0], ITEMS(keys), count);
     if (!again && !are_names(ITEMS(keys), count)) return PyDict_New();
-    PyObject *blank = again && kept[1] ? Py_NewRef(kept[1]) : PyDict_New();
-    for (Py_ssize_t i = blank && again ? PyDict_Size(blank) : count; blank && i < count; i++)
+    int filled = again && kept[1];
+    PyObject *blank = filled ? Py_NewRef(kept[1]) : PyDict_New();
+    for (Py_ssize_t i = 0; blank && again && !filled && i < count; i++)
         if (PyDict_SetItem(blank, ITEM(keys, i), Py_None) < 0) Py_CLEAR(blank);
     if (!blank) return NULL;
     Py_XSETREF(kept[0], Py_NewRef(keys));
@@ -888,11 +884,10 @@ static PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_s
     PyObject *cls = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT);
     Class *known = class_of(c, cls);
     if (!known) return NULL;
-    if (known->kind != CUSTOM && push(&c->trail, PyObject_CallOneArg(c->s->require, cls)) < 0)
-        return NULL;
-    PyObject *def = known->kind == CUSTOM ? known->def : c->trail.at[c->trail.size - 1];
-    PyObject *fields = ITEM(def, DEF_FIELDS);
-    if (fields != Py_None && suits_fields(cls, fields, context, arity))
+    if (known->kind != CUSTOM) Py_XSETREF(known->def, PyObject_CallOneArg(c->s->require, cls));
+    if (!known->def) return NULL;
+    PyObject *def = known->def, *fields = ITEM(def, DEF_FIELDS);
+    if (fields != Py_None && PyType_Check(cls) && suits_fields(cls, fields, context, arity))
         return build_fields(c, cls, fields, context, children);
     for (Py_ssize_t i = 0; i < arity; i++) Py_INCREF(children[i]);
     PyObject *args[] = {into_list(children, arity), context};
@@ -989,7 +984,7 @@ static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj
     Vec *out = &c->others;
     Py_ssize_t end = out->size + arity;
     if (is_dict(kind)) {
-        if (!is_dict(own) || PyDict_Size(obj) != arity) return 0;
+        if (!is_dict(own) || PyDict_GET_SIZE(obj) != arity) return 0;
         PyObject *keys = keys_of(node, kind, arity);
         return keys ? read_values(obj, keys, out) : -1;
     }
@@ -1158,7 +1153,8 @@ static int native_exec(PyObject *module) {
         for (int arity = 0; arity < SMALL_ARITY; arity++)
             if (!(s->small[kind][arity] = new_node(types[kind], arity, Py_NewRef(Py_None))))
                 return -1;
-    return (s->empty = PyTuple_New(0)) ? 0 : -1;
+    s->max_depth = PyLong_AsSsize_t(s->MAX_DEPTH);
+    return s->max_depth >= 0 && (s->empty = PyTuple_New(0)) ? 0 : -1;
 }
 
 static int native_traverse(PyObject *module, visitproc visit, void *arg) {
@@ -1170,7 +1166,8 @@ static int native_traverse(PyObject *module, visitproc visit, void *arg) {
 
 static void native_free(void *module) {
     PyObject **references = PyModule_GetState(module);
-    for (size_t i = 0; i < sizeof(State) / sizeof *references; i++) Py_CLEAR(references[i]);
+    for (size_t i = 0; i < offsetof(State, max_depth) / sizeof *references; i++)
+        Py_CLEAR(references[i]);
 }
 
 #define FUNCTION(name) {#name, (PyCFunction)(void (*)(void))native_##name, METH_FASTCALL, NULL}
