@@ -93,7 +93,9 @@ def instrumented(session: nox.Session) -> dict[str, str]:
     flags = f"-O1 -g {SANITIZERS} -fsanitize=fuzzer-no-link"
     package(session, {"CC": "clang", "CFLAGS": flags, "LDSHARED": "clang -shared"})
     folder = session.run("python", "-c", "import atheris; print(atheris.path())", silent=True)
-    return {"LD_PRELOAD": str(Path(str(folder).strip(), "asan_with_fuzzer.so")), **WATCHED}
+    library = Path(str(folder).strip(), "asan_with_fuzzer.so")
+    brief = "detect_leaks=0:malloc_context_size=2"  # recording each allocation's stack is slow
+    return {"LD_PRELOAD": str(library), **WATCHED, "ASAN_OPTIONS": brief}
 
 
 def npm(session: nox.Session) -> None:

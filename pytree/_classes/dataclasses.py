@@ -47,9 +47,11 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: dict[str
     def unflatten(children: Iterable[Any], context: Any) -> Any:
         values = dict(zip(context[0], children))  # noqa: B905 (a keyword doubles the cost)
         if context is not usual:
-            values.update(dict.fromkeys(context[1]))
+            for name in context[1]:
+                values[name] = None
             if len(context) > 2:
-                values.update(zip(context[2], context[3], strict=True))
+                for index, name in enumerate(context[2]):
+                    values[name] = context[3][index]
             if not calls_init and sorted(values) != sorted(order):
                 raise ValueError(f"{cls.__name__} has the fields {[*order]}, not {[*values]}.")
         return cls(**values) if calls_init else assemble(cls, values)
