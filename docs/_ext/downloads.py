@@ -33,10 +33,10 @@ def _listed(names):
 
 def _origin(book, url, site_url):
     source = f"[the pytree docs]({url})" if url else "the pytree docs"
-    note = f"*From {source}. It needs {_listed(['pytree', *needs(book)])}.*"
+    note = f"From {source}. It needs {_listed(['pytree', *needs(book)])}."
     if not url:
-        return f"{note} *Their front page shows how to install pytree.*"
-    return f"{note}\n\n```sh\n{' '.join([install.command('wheel', site_url), *needs(book)])}\n```"
+        return f"*{note} The front page of the docs shows how to install pytree.*"
+    return f"*{note}*\n\n```sh\n{' '.join([install.command('wheel', site_url), *needs(book)])}\n```"
 
 
 def _download(book, doctree, page, site_url):

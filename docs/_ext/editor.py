@@ -68,6 +68,7 @@ def _pack_shell(file):
 def _fill(folder, site):
     """Put Python in a folder, and return what the page needs to know of it."""
     if not PYODIDE.exists():
+        logger.info("Edit and run is off, because npm has not installed Pyodide.")
         return {"missing": "Pyodide, which needs npm"}
     if not (wheels := _fetch_wheels()):
         return {"missing": "NumPy's wheel for Pyodide"}

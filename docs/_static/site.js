@@ -19,6 +19,14 @@ function fitRegions(root) {
   }
 }
 
+// A browser would break a command at any space or hyphen. About 34 characters fit on a phone.
+function keepCodeWhole() {
+  for (const code of document.querySelectorAll("article code.literal")) {
+    const text = code.textContent;
+    if (/[ -]/.test(text)) code.classList.add(text.length <= 34 ? "unbroken" : "long");
+  }
+}
+
 // Only the browser knows where the site is, and so where its wheel is.
 function completeInstallCommands() {
   for (const block of document.querySelectorAll(".install")) {
@@ -63,6 +71,7 @@ addEventListener("DOMContentLoaded", () => {
   // A long signature is a definition list only for the sake of its indent.
   for (const parameters of document.querySelectorAll(".sig > dl")) parameters.role = "none";
   fitRegions(document);
+  keepCodeWhole();
   completeInstallCommands();
 });
 // Sphinx marks the words 10 ms after the page is read, and the tabs restore their own choice first.

@@ -154,7 +154,10 @@ def test_the_loss_plot_follows_the_theme(visit):
 
 def test_commands_and_tables_in_errors_do_not_break_on_a_phone(visit):
     phone = {"viewport": {"width": 360, "height": 740}}
-    lines = "box => new Set([...box.children].map(word => word.offsetTop)).size"
+    lines = """code => {
+        const words = [...code.children].flatMap(word => [...word.getClientRects()]);
+        return new Set(words.map(word => word.top)).size;
+    }"""
     page = visit("reference/contributing.html", **phone)
     commands = page.locator("code.literal", has_text=re.compile("^(nox|pip) ")).all()
     assert commands and {command.evaluate(lines) for command in commands} == {1}
