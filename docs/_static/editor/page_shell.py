@@ -48,7 +48,7 @@ class Outputs(io.TextIOBase):
 
 
 def _describe(error):
-    if isinstance(error, ModuleNotFoundError):
+    if ModuleNotFoundError in (type(error), type(error.__cause__)):
         error.__notes__ = [NOT_HERE]  # in place of Pyodide's advice, which needs its CDN
     text = "".join(traceback.format_exception_only(error)).rstrip()
     return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + CUT
