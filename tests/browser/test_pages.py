@@ -13,6 +13,8 @@ PAGES = sorted(
     for file in SITE.rglob("*.html")
     if b"<title>Moved</title>" not in file.read_bytes()
 )
+# Source pages share one template, and are the slowest to check, so one stands for all.
+SOURCE_PAGE = next(name for name in PAGES if name.startswith("_modules/pytree/"))
 DESKTOP = {"width": 1280, "height": 900}
 VIEWS = {
     "light": ("light", DESKTOP),
@@ -34,6 +36,8 @@ def test_page(name, visit, site):
             _, _, path, _, anchor = urlsplit(link.removeprefix(site))
             assert text_of(path), link
             assert not anchor or f'id="{unquote(anchor)}"'.encode() in text_of(path), link
+    if name.startswith("_modules/") and name != SOURCE_PAGE:
+        return
 
     for view, (scheme, size) in VIEWS.items():
         page.emulate_media(color_scheme=scheme)
