@@ -31,6 +31,7 @@ extensions = [
     "figures",
     "install",
     "moved",
+    "limits",
     "outside",
     "signatures",
 ]
@@ -57,8 +58,8 @@ autodoc_typehints = "none"  # _ext/signatures.py writes them
 autodoc_member_order = "groupwise"
 python_maximum_signature_line_length = 72
 toc_object_entries_show_parents = "hide"
-# Type variables, `type`, and the result classes, which their functions describe.
-nitpick_ignore_regex = [("py:class", "[A-Z]|builtins.type|Diagram|Diff|Summary")]
+# Type variables, `type`, and the result of tree_diagram, which that function describes.
+nitpick_ignore_regex = [("py:class", "[A-Z]|builtins.type|Diagram")]
 doctest_global_setup = """
 import collections, dataclasses, os, tempfile, pytree, torch
 home, scratch = os.getcwd(), tempfile.TemporaryDirectory()

@@ -4,6 +4,8 @@
 """
 
 from . import _pickles
+from ._arrays.stored import StoredArray
+from ._classes.containers import register_container
 from ._classes.dataclasses import dataclass, field, register_dataclass
 from ._classes.functions import (
     is_constant_class,
@@ -44,8 +46,9 @@ from ._core.tuples import (
 )
 from ._inspect.diagram import tree_diagram
 from ._inspect.diff import tree_diff
+from ._inspect.differences import Diff, Difference
 from ._inspect.printer import tree_pformat, tree_pprint
-from ._inspect.summary import tree_summary
+from ._inspect.summary import Summary, tree_summary
 from ._interop.sharing import share_with
 from ._ops.flatten import (
     arg_tree_leaves,
@@ -58,25 +61,23 @@ from ._ops.flatten import (
 )
 from ._ops.map import (
     map_only,
-    tree_all,
-    tree_all_only,
-    tree_any,
-    tree_any_only,
     tree_map,
     tree_map_,
     tree_map_only,
     tree_map_only_,
-    tree_reduce,
 )
-from ._ops.names import tree_to_dict, tree_update
+from ._ops.names import tree_from_dict, tree_to_dict, tree_update
 from ._ops.paths import key_get, tree_flatten_with_path, tree_leaves_with_path, tree_map_with_path
+from ._ops.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
 from ._ops.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
 from ._ops.reshape import tree_broadcast, tree_transpose, tree_transpose_map
-from ._storage.api import load, save, treespec_dumps, treespec_loads
+from ._storage.api import load, load_lazy, save, treespec_dumps, treespec_loads
 
 __all__ = [
     "ENGINE",
     "Context",
+    "Diff",
+    "Difference",
     "DumpableContext",
     "FlattenFn",
     "FromDumpableContextFn",
@@ -89,6 +90,8 @@ __all__ = [
     "PyTreeNode",
     "PyTreeSpec",
     "SequenceKey",
+    "StoredArray",
+    "Summary",
     "ToDumpableContextFn",
     "TreeSpec",
     "UnflattenFn",
@@ -106,8 +109,10 @@ __all__ = [
     "key_get",
     "keystr",
     "load",
+    "load_lazy",
     "map_only",
     "register_constant",
+    "register_container",
     "register_dataclass",
     "register_leaf",
     "register_pytree_node",
@@ -124,6 +129,7 @@ __all__ = [
     "tree_diff",
     "tree_flatten",
     "tree_flatten_with_path",
+    "tree_from_dict",
     "tree_is_leaf",
     "tree_iter",
     "tree_leaves",

@@ -5,8 +5,6 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ._inspect.diagram import Diagram
-from ._inspect.differences import Diff, Difference
-from ._inspect.summary import Summary
 from ._inspect.table import Table
 
 # Version 1.0 wrote these into pickles of results, such as a diff, and of functions.
@@ -23,7 +21,7 @@ _FORMER_MODULES = (
 def keep_loading(package: dict[str, Any]) -> None:
     """Make public names pickle as `pytree.name`, and answer for the modules that are gone."""
     former = ModuleType("pytree._former")
-    vars(former).update({cls.__name__: cls for cls in (Diagram, Diff, Difference, Summary, Table)})
+    vars(former).update({cls.__name__: cls for cls in (Diagram, Table)})
     for name in package["__all__"]:
         value = vars(former)[name] = package[name]
         if isinstance(value, (FunctionType, type)) and value.__module__.startswith("pytree."):

@@ -1,5 +1,6 @@
 """One class for each way to register. Each has tensors `a` and `b` and a static tuple `dims`."""
 
+import collections
 import dataclasses
 
 import pytree
@@ -64,4 +65,13 @@ class Options:
     scale: int
 
 
-CLASSES = [ByFunctions, ByDecorator, ByBase, ByTorchRules, Mutable, Frozen]
+@pytree.register_container
+class Bag(collections.UserDict):
+    a, b = property(lambda self: self["a"]), property(lambda self: self["b"])
+
+    def __init__(self, a, b, dims=(0,)):
+        super().__init__(a=a, b=b)
+        self.dims = dims
+
+
+CLASSES = [ByFunctions, ByDecorator, ByBase, ByTorchRules, Mutable, Frozen, Bag]

@@ -1,5 +1,6 @@
-"""Ties the reference to the pages: each public name has an entry, which links to its uses."""
+"""Ties the reference to the pages: each public name has a full entry, linked to its uses."""
 
+import inspect
 import re
 
 from docutils import nodes
@@ -16,7 +17,9 @@ logger = logging.getLogger(__name__)
 def note_uses(app, _):
     if book := notebook(app.env, app.env.docname):
         code = code_of(book)
-        app.env.metadata[app.env.docname]["uses"] = set(re.findall(r"\bpytree\.(\w+)", code))
+        members = re.findall(r"(?:spec\w*|\))\.(\w+)", code)
+        uses = {*re.findall(r"\bpytree\.(\w+)", code), *[f"TreeSpec.{name}" for name in members]}
+        app.env.metadata[app.env.docname]["uses"] = uses
 
 
 def _users(env, name):
@@ -32,6 +35,41 @@ def check_names(_, env):
             logger.warning("pytree.%s is public but has no entry in the reference.", name)
         elif entry.objtype in ("function", "class") and not _users(env, name):
             logger.warning("pytree.%s is public but no executed page uses it.", name)
+
+
+def _documented(name, value):
+    """Each function, class, method and property under a public name."""
+    if inspect.isfunction(value) or (inspect.isclass(value) and value.__module__ == "pytree"):
+        yield name, value
+    if inspect.isclass(value) and value.__module__ == "pytree" and value.__name__ == name:
+        for member, item in vars(value).items():
+            item = getattr(item, "fget", getattr(item, "__func__", item))
+            if not member.startswith("_") and inspect.isfunction(item):
+                yield f"{name}.{member}", item
+
+
+def _gaps(value):
+    """What a docstring lacks."""
+    text = inspect.getdoc(value) or ""
+    sections = dict(re.findall(r"^(\w[\w ]*):\n((?: .*\n?|\n)*)", text, re.MULTILINE))
+    wanted, function = ["Example", "See Also"], value
+    if inspect.isclass(value):
+        function = vars(value).get("__init__", lambda: None)
+    elif inspect.signature(value).return_annotation is not None:
+        wanted.append("Returns")
+    entries = sections.get("Args", "") + sections.get("Attributes", "")
+    named = ["self", "cls"] if "." in function.__qualname__ else []
+    named += re.findall(r"^    \**(\w+):", entries, re.MULTILINE)
+    given = [] if getattr(value, "_is_protocol", False) else inspect.signature(function).parameters
+    yield from (f"its parameter {n}" for n in given if n not in named and not n.startswith("_"))
+    yield from (f"a section {section}" for section in wanted if section not in sections)
+
+
+def check_docstrings(*_):
+    for name in pytree.__all__:
+        for label, value in _documented(name, getattr(pytree, name)):
+            for gap in _gaps(value):
+                logger.warning("The docstring of pytree.%s lacks %s.", label, gap)
 
 
 def link_uses(app, doctree, docname):
@@ -52,5 +90,6 @@ def link_uses(app, doctree, docname):
 def setup(app):
     app.connect("doctree-read", note_uses, priority=900)
     app.connect("env-check-consistency", check_names)
+    app.connect("env-check-consistency", check_docstrings)
     app.connect("doctree-resolved", link_uses)
     return {"parallel_read_safe": True}

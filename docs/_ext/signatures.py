@@ -39,14 +39,22 @@ def _text(node):
         is_private_alias = isinstance(value, ast.expr) and match[0] not in pytree.__all__
         return ast.unparse(value) if is_private_alias else match[0]
 
-    text = re.sub(r"\b[A-Z]\w+", expand, ast.unparse(node))
+    text = ast.unparse(node).replace("dataclasses.MISSING", "...")
+    text = re.sub(r"\b[A-Z]\w+", expand, re.sub(r"\b[A-Z]\w+", expand, text))
     text = re.sub(r"\btype\b(?!:)", "~builtins.type", text)  # or it links to TreeSpec.type
     return re.sub(r"'([A-Z]\w+)'", r"\1", text).replace("_NO_INITIAL", "...")
 
 
 def signature(app, what, name, *_):
     name = name.removeprefix("pytree.")
-    if name in ("KeyEntry", "structseq"):  # never called
+    if name in (
+        "KeyEntry",
+        "structseq",
+        "Diff",
+        "Difference",
+        "Summary",
+        "StoredArray",
+    ):  # not called
         return "", None
     _, node = _definitions().get(f"{name}.__init__" if what == "class" else name, (None, None))
     if what not in ("function", "method", "class") or node is None:

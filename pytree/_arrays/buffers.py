@@ -5,132 +5,190 @@ import importlib
 import importlib.util
 import math
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._core.describe import describe
 from .._core.errors import located
-from . import facts
-from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype
+from .._core.text import class_name
+from . import facts, memory
+from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
+from .libraries import loaded
+from .stored import Fill
+
+_NOT_REAL = (
+    "Tensors have no memory of their own here, as under torch.func's transforms and "
+    "FakeTensorMode. Do this outside them."
+)
 
 
-class Buffer(NamedTuple):
-    """An array's elements in one row-major block."""
-
-    owner: Any  # keeps the block alive
-    address: int
-    shape: tuple[int, ...]
-    itemsize: int
-
-
-def traits(array: Any, library: str) -> dict[str, Any]:
+class Traits(NamedTuple):
     """What must be known besides its bytes and shape to make an array again."""
-    found: dict[str, Any] = {"library": library}
+
+    library: str
+    dtype: str
+    parameter: bool = False
+    requires_grad: bool = False
+    big_endian: bool = False
+    weak_type: bool = False
+    key: str = ""  # the kind of a JAX random key
+
+
+def traits(array: Any) -> Traits:
+    """The traits of an array that can be stored. Any other is refused."""
+    library = facts.library(array) or ""
+    if library == "stored":
+        raise located(
+            "A StoredArray holds no data. Read it first: "
+            "pytree.tree_map_only(pytree.StoredArray, pytree.StoredArray.read, tree)."
+        )
     module = sys.modules[library]
+    if not memory.has_values(array):
+        raise located(
+            "A meta, fake, traced or not yet initialised array has no data. Give it values on a "
+            "real device, outside any transform."
+        )
     if library == "torch":
         _check_tensor(array, module)
-        found["dtype"] = facts.dtype_name(array)
-        found["parameter"] = type(array) is module.nn.Parameter
-        found["requires_grad"] = array.requires_grad
-    elif library == "jax" and module.dtypes.issubdtype(array.dtype, module.dtypes.prng_key):
-        found["dtype"], found["key"] = "uint32", str(module.random.key_impl(array))
-    elif library == "numpy" and type(array) not in (module.ndarray, module.memmap):
-        raise located(_subclass(array))
-    else:
-        found["dtype"], found["big_endian"] = numpy_dtype_name(array.dtype)
-    return {name: value for name, value in found.items() if value}
+        parameter = type(array) is module.nn.Parameter
+        return Traits(library, facts.dtype_name(array), parameter, array.requires_grad)
+    if library == "jax" and facts.is_key(array):
+        return Traits(library, "uint32", key=str(module.random.key_impl(array)))
+    if library == "numpy" and type(array) not in (module.ndarray, module.memmap):
+        raise _subclass(array)
+    name, big_endian = numpy_dtype_name(array.dtype)
+    return Traits(
+        library, name, big_endian=big_endian, weak_type=getattr(array, "weak_type", False)
+    )
 
 
-def _subclass(array: Any) -> str:
-    name = type(array).__name__
-    return (
-        f"{name} is a subclass of an array and would come back as a plain one. Convert it, or "
+def _subclass(array: Any) -> Exception:
+    name = class_name(array)
+    convert = "Call its .full_tensor()" if hasattr(array, "full_tensor") else "Convert it"
+    return located(
+        f"{name} is a subclass of an array and would come back as a plain one. {convert}, or "
         f"call pytree.register_leaf({name}, to_tree=..., from_tree=...)."
     )
 
 
 def _check_tensor(tensor: Any, torch: Any) -> None:
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-        raise located(_subclass(tensor))
     for unfit, what, fix in (
-        (tensor.is_meta, "meta tensor has no data", "Give it values on a real device"),
-        (tensor.is_nested, "nested tensor cannot be stored", "Use .unbind()"),
-        (tensor.is_quantized, "quantized tensor cannot be stored", "Use .dequantize()"),
-        (tensor.layout != torch.strided, "sparse tensor cannot be stored", "Use .to_dense()"),
+        (tensor.is_nested, "nested", "unbind"),
+        (tensor.is_quantized, "quantized", "dequantize"),
+        (tensor.layout != torch.strided, "sparse or MKL-DNN", "to_dense"),
     ):
         if unfit:
-            raise located(f"A {what}. {fix}.")
+            raise located(f"A {what} tensor cannot be stored. Use .{fix}().")
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        raise _subclass(tensor)
+    memory.refuse_freed(tensor)
 
 
-def identity(array: Any, library: str) -> Hashable:
-    """Equal for arrays that are the very same view of the same memory."""
-    memory = facts.memory(array)
-    if memory is None or not facts.elements(array):
-        return id(array)
-    signs = (array.is_conj(), array.is_neg()) if library == "torch" else None
-    return memory, tuple(array.shape), array.dtype, signs
+def raw_shape(array: Any) -> tuple[tuple[int, ...], int]:
+    """The shape of what `to_bytes` gives, and the bytes in each element."""
+    if facts.is_key(array):
+        jax = sys.modules["jax"]
+        array = jax.eval_shape(jax.random.key_data, array)
+    return tuple(array.shape), array.dtype.itemsize
 
 
-def to_buffer(array: Any, found: dict[str, Any]) -> Buffer:
-    """An array's bytes. Only one that is not already such a block is copied."""
-    if found["library"] == "torch":
+def _block(tensor: Any) -> memoryview:
+    """The memory of a contiguous tensor. The only place where an address is used."""
+    address = memory.owned_address(tensor)
+    if address is None:
+        raise located(_NOT_REAL)
+    # Through ctypes, because .numpy() would make the tensor unable to be resized ever after.
+    block: Any = (ctypes.c_char * tensor.nbytes).from_address(address)
+    block.owner = tensor
+    return memoryview(block).cast("B")
+
+
+def to_bytes(array: Any) -> memoryview:
+    """An array's elements in row-major order. Only one that is not already so is copied."""
+    if not facts.elements(array):
+        return memoryview(b"")
+    if facts.library(array) == "torch":
+        torch = sys.modules["torch"]
         tensor = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
-        return Buffer(tensor, tensor.data_ptr(), tuple(tensor.shape), tensor.element_size())
-    if "key" in found:
+        tensor = tensor if type(tensor) is torch.Tensor else tensor.as_subclass(torch.Tensor)
+        return _block(tensor if memory.owned_address(tensor) else tensor.clone())
+    if facts.is_key(array):
         array = sys.modules["jax"].random.key_data(array)
-    numpy = importlib.import_module("numpy")
-    array = numpy.asarray(array, numpy_dtype(found["dtype"]), order="C")
-    return Buffer(array, array.ctypes.data, array.shape, array.itemsize)
+    dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
+    array = unpadded(importlib.import_module("numpy").asarray(array, dtype, order="C"))
+    return memoryview(array.reshape(-1).view("uint8"))
 
 
-def from_bytes(
-    found: dict[str, Any], shape: Sequence[int], size: int, fill: Callable[[Any], None], device: Any
-) -> Any:
-    """An array in memory of its own, which `fill` is given to write `size` bytes into."""
-    library, name = found["library"], found["dtype"]
-    if library not in ("torch", "numpy", "jax"):
-        raise ValueError(f"{library!r} is not an array library")
-    dtype = torch_dtype(name) if library == "torch" else numpy_dtype(name)
-    if math.prod(shape) * dtype.itemsize != size or name.startswith("q"):
-        raise ValueError(f"{size:,} bytes are not an array of {name} with shape {list(shape)}")
-    if library == "torch":
-        array = sys.modules["torch"].empty(shape, dtype=dtype, device="cpu")
-        address = array.data_ptr()
-    else:
-        array = sys.modules["numpy"].empty(shape, dtype)
-        address = array.ctypes.data
-    if size:  # through ctypes, because .numpy() would make a tensor unable to be resized
-        fill((ctypes.c_char * size).from_address(address))
-    if library == "torch":
-        return array if device is None else array.to(device)
-    if library == "numpy":
-        return array.astype(numpy_dtype(name, True)) if found.get("big_endian") else array
+def from_bytes(kind: Traits, shape: Sequence[int], size: int, fill: Fill, device: Any) -> Any:
+    """A bare array in memory of its own, which `fill` is given to write `size` bytes into."""
+    if kind.library not in ("torch", "numpy", "jax"):
+        raise ValueError(f"{describe(kind.library)} is not an array library")
+    dtype = torch_dtype(kind.dtype) if kind.library == "torch" else numpy_dtype(kind.dtype)
+    if math.prod(shape) * dtype.itemsize != size or kind.dtype.startswith("q"):
+        raise ValueError(f"{size:,} bytes are not an array of {kind.dtype} with shape {[*shape]}")
+    if kind.library == "torch":
+        tensor = sys.modules["torch"].empty(shape, dtype=dtype, device="cpu")
+        if size:
+            fill(_block(tensor))
+        return tensor if device is None or is_jax_device(device) else tensor.to(device)
+    array = sys.modules["numpy"].ndarray(shape, dtype)
+    if size:
+        fill(memoryview(array.reshape(-1).view("uint8")))
+    if kind.library == "numpy":
+        return array.astype(numpy_dtype(kind.dtype, True)) if kind.big_endian else array
+    return _to_jax(array, kind, device if is_jax_device(device) else None)
+
+
+def _to_jax(array: Any, kind: Traits, device: Any) -> Any:
     jax = importlib.import_module("jax")
-    result = jax.numpy.asarray(array)
-    if result.dtype != dtype:
-        raise ValueError(f'JAX would narrow {name}. Call jax.config.update("jax_enable_x64", True)')
-    return jax.random.wrap_key_data(result, impl=str(found["key"])) if "key" in found else result
+    if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+        raise ValueError(
+            f'JAX would narrow {kind.dtype}. Call jax.config.update("jax_enable_x64", True)'
+        )
+    if kind.key:
+        array = jax.random.wrap_key_data(jax.numpy.asarray(array), impl=str(kind.key))
+    array = jax.device_put(array, device)
+    if kind.weak_type:  # no function makes a weak array out of data
+        options = {"new_dtype": array.dtype, "weak_type": True, "sharding": None}
+        return jax.lax.convert_element_type_p.bind(array, **options)
+    return array
 
 
-def dress(array: Any, found: dict[str, Any]) -> Any:
-    """A loaded array as a Parameter or with requires_grad, if it was so. Its memory is shared."""
-    if found["library"] != "torch":
+def as_saved(array: Any, kind: Traits, taken: bool) -> Any:
+    """A bare array as the kind of object that it was. Its memory is shared.
+
+    If the bare tensor itself is `taken`, the result is always another object.
+    """
+    if kind.library != "torch":
         return array
-    if found.get("parameter"):
-        return sys.modules["torch"].nn.Parameter(array, bool(found.get("requires_grad")))
-    return array.detach().requires_grad_() if found.get("requires_grad") else array
+    if kind.parameter:
+        return sys.modules["torch"].nn.Parameter(array.detach(), bool(kind.requires_grad))
+    if taken or kind.requires_grad:
+        return array.detach().requires_grad_(bool(kind.requires_grad))
+    return array
 
 
-def plain_library(written_by: str | None) -> str:
+def is_jax_device(device: Any) -> bool:
+    """Whether a `device` argument is for JAX's arrays."""
+    return isinstance(device, (loaded("jax", "Device"), loaded("jax.sharding", "Sharding")))
+
+
+def plain_library(written_by: str | None, device: Any) -> str:
     """What to load another tool's file as, given the "format" in its metadata."""
+    if is_jax_device(device):
+        return "jax"
     return "numpy" if written_by == "np" or not importlib.util.find_spec("torch") else "torch"
 
 
 def check_device(device: Any) -> None:
-    """Let torch refuse a device now, so that the file is not blamed for it."""
-    if device is not None and importlib.util.find_spec("torch"):
-        importlib.import_module("torch").empty(0, device=device)
-
-
-def as_array(data: bytes) -> Any:
-    """A NumPy view of some bytes."""
-    return importlib.import_module("numpy").frombuffer(data, "uint8")
+    """Refuse a device now, so that the file is not blamed for it."""
+    if device is None or is_jax_device(device) or not importlib.util.find_spec("torch"):
+        return
+    try:
+        importlib.import_module("torch").device(device)
+    except (TypeError, RuntimeError) as error:
+        raise type(error)(
+            'device takes a torch device or its name, such as "cuda:0", or a JAX device or '
+            f"sharding, but not {describe(device)}."
+        ) from error
+    sys.modules["torch"].empty(0, device=device)

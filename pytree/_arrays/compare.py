@@ -1,57 +1,162 @@
-"""Comparing the values of two arrays of one library and shape, and one dtype or two float ones."""
+"""How far apart the values of two arrays are. They have one shape, and one dtype or two floats."""
 
+import math
+import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
-from .facts import dtype_name, library
+from . import facts, memory
+from .pieces import paired, to_numpy
 
-
-def _tensor(tensor: Any) -> Any:
-    tensor = tensor.detach()
-    if tensor.is_nested:
-        return sys.modules["torch"].cat([_tensor(part) for part in tensor.unbind()])
-    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    tensor = tensor.cpu().reshape(-1)
-    if tensor.element_size() == 1 and tensor.is_floating_point():
-        return tensor.float()  # float8 has few operations of its own
-    return tensor.cfloat() if dtype_name(tensor) == "complex32" else tensor
+_NUMBER = re.compile(r"u?int\d+|b?(float|complex)\d+(_e\w+)?")
+_PACKED = re.compile(r"u?int[1-7]|bits.*|.*_x2")  # torch has no arithmetic for these
+_EXACT = 2**52  # integers below this, and their differences, are exact as float64
 
 
-def _ndarray(array: Any) -> Any:
-    if dtype_name(array).startswith("key<"):
-        array = sys.modules["jax"].random.key_data(array)
-    return sys.modules["numpy"].asanyarray(array).ravel()
+class Gap(NamedTuple):
+    """The elements that differ, and the one that differs most."""
+
+    number: int = 0
+    largest: float = 0.0  # infinite where no distance is defined, as between NaN and a number
+    position: int = 0  # in row-major order
+    left: Any = None
+    right: Any = None
+
+    def plus(self, other: "Gap", offset: int = 0) -> "Gap":
+        """The gap over both sets of elements. `offset` is where the other's begin."""
+        moved = other._replace(position=other.position + offset)
+        worst = moved if other.largest > self.largest or not self.number else self
+        return worst._replace(number=self.number + other.number)
 
 
-def differing(left: Any, right: Any, rtol: float, atol: float) -> tuple[int, Any]:
-    """How many elements differ, and the largest difference if they are numbers."""
-    is_torch = library(left) == "torch"
-    if is_torch and (left.is_meta or right.is_meta):
-        return 0, None
-    a, b = (_tensor(x) if is_torch else _ndarray(x) for x in (left, right))
-    unequal = (a != b) & ((a == a) | (b == b))  # NaN equals NaN
-    if not is_torch:
-        masks = [sys.modules["numpy"].ma.getmaskarray(x) for x in (a, b)]
-        unequal = sys.modules["numpy"].ma.filled(unequal, False) | (masks[0] != masks[1])
-        if a.dtype.kind in "OSUTMm" or a.dtype.names or masks[0].any() or masks[1].any():
-            return int(unequal.sum()), None
-    if not unequal.any():
-        return 0, None
-    if "int64" in dtype_name(a):  # as Python's integers, since float64 would round large ones
+class Tolerance(NamedTuple):
+    """How far apart numbers may be."""
+
+    rtol: float = 0
+    atol: float = 0
+
+    def limit(self, right: Any) -> Any:
+        """The largest distance from `right` that counts as none."""
+        return self.atol + self.rtol * abs(right) if self.rtol else self.atol
+
+    def between(self, left: Any, right: Any) -> Gap:
+        """The gap between two of Python's numbers."""
+        pairs = (left.real, right.real), (left.imag, right.imag)
+        steps = [0 if a == b or (a != a and b != b) else abs(a - b) for a, b in pairs]
+        gap = math.hypot(*steps) if steps[1] else steps[0]
+        if gap != gap or gap == math.inf:
+            return Gap(1, math.inf, 0, left, right)
+        try:
+            close = gap <= self.atol or gap <= self.limit(right)
+        except OverflowError:  # an integer past the range of floats
+            close = False
+        return Gap() if close else Gap(1, gap, 0, left, right)
+
+
+def _bits(piece: Any, wide: bool) -> Any:
+    """A piece as integers, which compare fastest and make NaN equal itself."""
+    name = "int64" if wide else "uint8"
+    if facts.library(piece) == "numpy":
+        return sys.modules["numpy"].ascontiguousarray(piece).view("uint8").view(name)
+    if piece.stride() != (1,) or piece.is_conj() or piece.is_neg():
+        piece = piece.new_empty(piece.shape).copy_(piece)
+    return piece.view(getattr(sys.modules["torch"], name))
+
+
+def _identical(a: Any, b: Any) -> bool:
+    library = facts.library(a)
+    if a.dtype != b.dtype or hasattr(a, "mask") or hasattr(b, "mask"):
+        return False
+    if library == "torch":
+        if memory.is_wrapper(a) or memory.is_wrapper(b):  # whose bits are its own affair
+            return False
+        wide = not (a.nbytes | (a.storage_offset() | b.storage_offset()) * a.element_size()) % 8
+        return bool(_bits(a, wide).equal(_bits(b, wide)))
+    if library == "numpy" and not a.dtype.hasobject:
+        a, b = _bits(a, not a.nbytes % 8), _bits(b, not b.nbytes % 8)
+    return bool((a == b).all())
+
+
+def _widened(piece: Any, name: str) -> Any:
+    if facts.library(piece) == "torch":
+        return piece.to(getattr(sys.modules["torch"], name))
+    return piece if piece.dtype.char in "gG" else piece.astype(name)
+
+
+def _number_gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
+    name, module = facts.dtype_name(a), sys.modules[facts.library(a) or ""]
+    narrow = max(a.dtype.itemsize, b.dtype.itemsize) <= 2 and not any(tolerance)
+    wide = "complex128" if "complex" in name else "float32" if narrow else "float64"
+    x, y = _widened(a, wide), _widened(b, wide)
+    if "int64" in name and max(abs(x).max(), abs(y).max()) >= _EXACT:
         pairs = zip(a.tolist(), b.tolist(), strict=True)
-        gaps = [abs(x - y) for x, y in pairs if abs(x - y) > atol + rtol * abs(y)]
-        return len(gaps), max(gaps, default=None)
-    wide = "complex128" if "complex" in dtype_name(a) else "float64"
-    if is_torch:
-        a, b = (x.to(getattr(sys.modules["torch"], wide))[unequal] for x in (a, b))
-        return _beyond(a, b, rtol, atol)
-    numpy = sys.modules["numpy"]
-    with numpy.errstate(all="ignore"):
-        a, b = (x[unequal].astype(wide if x.itemsize < 16 else x.dtype) for x in (a, b))
-        return _beyond(a, b, rtol, atol)
+        exact = [abs(p - q) * (abs(p - q) > tolerance.limit(q)) for p, q in pairs]
+        return module.asarray([float(gap) for gap in exact], dtype=x.dtype)
+    gaps = abs(x - y)
+    if not math.isfinite(gaps.max()):
+        steps = [(x.real, y.real), (x.imag, y.imag)] if "complex" in name else [(x, y)]
+        steps = [module.where((p == q) | ((p != p) & (q != q)), 0, abs(p - q)) for p, q in steps]
+        gaps = module.hypot(*steps) if len(steps) == 2 else steps[0]
+        gaps, y = module.where(gaps != gaps, math.inf, gaps), module.where(module.isfinite(y), y, 0)
+    if any(tolerance):
+        gaps = module.where((gaps > tolerance.limit(y)) | (gaps == math.inf), gaps, 0)
+    return gaps
 
 
-def _beyond(a: Any, b: Any, rtol: float, atol: float) -> tuple[int, float | None]:
-    gaps = abs(a - b)
-    gaps = gaps[~(gaps <= atol + rtol * abs(b)) | (gaps == float("inf"))]
-    return len(gaps), float(gaps.max()) if len(gaps) else None
+def _gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
+    """The distance at each element of two pieces, which is zero where they count as equal."""
+    library = facts.library(a) or ""
+    module, name = sys.modules[library], facts.dtype_name(a)
+    if hasattr(a, "mask") or hasattr(b, "mask"):
+        gaps = _gaps(module.ma.getdata(a), module.ma.getdata(b), tolerance)
+        masks = [module.ma.getmaskarray(side) for side in (a, b)]
+        hidden = masks[0].view(bool).reshape(len(a), -1).all(1)  # a record has a flag per field
+        return module.where(masks[0] != masks[1], math.inf, module.where(hidden, 0, gaps))
+    if fields := getattr(a.dtype, "names", None):
+        each = [_gaps(a[field].ravel(), b[field].ravel(), tolerance) for field in fields]
+        return module.hstack([gaps.reshape(len(a), -1) for gaps in each]).max(1)
+    if _NUMBER.fullmatch(name) and not (library == "torch" and _PACKED.fullmatch(name)):
+        return _number_gaps(a, b, tolerance)
+    if library == "torch":
+        unequal = (_bits(a, False) != _bits(b, False)).reshape(len(a), -1).any(1)
+    else:
+        unequal = (a != b) & ((a == a) | (b == b))
+    return module.where(unequal, math.inf, 0.0)
+
+
+def _sample(piece: Any, index: int) -> Any:
+    part = piece[index : index + 1]
+    if facts.library(piece) == "torch" and _PACKED.fullmatch(facts.dtype_name(piece)):
+        return bytes(_bits(part, False).tolist())
+    return part.item() if facts.library(piece) == "torch" else part.tolist()[0]
+
+
+def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
+    if _identical(a, b):
+        return Gap()
+    if facts.library(a) == "jax":  # which has no float64 unless it is told to
+        a, b = to_numpy(a), to_numpy(b)
+    gaps = _gaps(a, b, tolerance)
+    if facts.library(gaps) == "torch" and memory.owned_address(gaps) and "numpy" in sys.modules:
+        gaps = to_numpy(gaps)  # several times quicker at the next two steps
+    number = int(sys.modules[facts.library(gaps) or ""].count_nonzero(gaps != 0))
+    if not number:
+        return Gap()
+    index = int(gaps.argmax())
+    left, right = _sample(a, index), _sample(b, index)
+    exact = type(left) is type(right) is int and math.isfinite(gaps[index])
+    return Gap(number, abs(left - right) if exact else float(gaps[index]), index, left, right)
+
+
+def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], Any]) -> Gap:
+    """Compare two dense arrays. `progress` is told how many elements each piece had."""
+    total, offset = Gap(), 0
+    numpy = sys.modules.get("numpy")
+    with numpy.errstate(all="ignore") if numpy else nullcontext():
+        for a, b in paired(left, right) if facts.elements(left) else ():
+            total = total.plus(_piece_gap(a, b, tolerance), offset)
+            offset += len(a)
+            progress(len(a))
+    return total

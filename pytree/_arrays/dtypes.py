@@ -1,17 +1,18 @@
-"""The frameworks' small values, such as dtypes and devices, as plain data."""
+"""The names of dtypes, and the frameworks' other small values, as plain data."""
 
 import importlib
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._core.errors import located
 from .facts import is_numpy_scalar
+from .libraries import loaded
 
 # A name from a file reaches NumPy only through these. An object dtype would read pointers.
 _NUMBER = re.compile(r"bool|b?(u?int|float|complex)\d\w*")
 _TEXT_OR_TIME = re.compile(r"[<|][SUMm]\d+(\[\w+\])?")
+_SCALAR_TYPE = re.compile(r"(c?longdouble|u?longlong|str|bytes|object|(date|time)\w+)_?")
 
 
 def torch_dtype(name: str) -> Any:
@@ -25,7 +26,7 @@ def torch_dtype(name: str) -> Any:
 
 def numpy_dtype_name(dtype: Any) -> tuple[str, bool]:
     """A NumPy dtype's name, and whether it is big-endian."""
-    name = dtype.name if _NUMBER.fullmatch(dtype.name) else dtype.newbyteorder("<").str
+    name = dtype.name if _NUMBER.fullmatch(dtype.name) else dtype.str.replace(">", "<")
     if not (_NUMBER.fullmatch(name) or _TEXT_OR_TIME.fullmatch(name)):
         raise located(
             f"NumPy's dtype {dtype} cannot be stored. Use .tolist(), or a dict of plain arrays."
@@ -39,51 +40,102 @@ def numpy_dtype(name: str, big_endian: bool = False) -> Any:
     if _TEXT_OR_TIME.fullmatch(name):
         dtype = numpy.dtype(name)
     elif not _NUMBER.fullmatch(name):
-        raise ValueError(f"NumPy has no dtype {name!r}")
+        dtype = None
     elif name in numpy.sctypeDict:
-        dtype = numpy.dtype(numpy.sctypeDict[name])
+        dtype = numpy.sctypeDict[name]
     else:  # bfloat16 and the small floats
-        dtype = numpy.dtype(vars(importlib.import_module("ml_dtypes"))[name])
-    return dtype.newbyteorder(">") if big_endian else dtype
+        dtype = vars(importlib.import_module("ml_dtypes")).get(name)
+    if dtype is None:
+        raise ValueError(f"NumPy has no dtype {name!r}")
+    return numpy.dtype(dtype).newbyteorder(">") if big_endian else numpy.dtype(dtype)
 
 
 def is_size(value: Any) -> bool:
     """Whether a value is a torch.Size, which as a node would be rebuilt as a plain tuple."""
-    return type(value) is getattr(sys.modules.get("torch"), "Size", None)
+    return type(value) is loaded("torch", "Size")
 
 
-def has_state_dict(value: Any) -> bool:
-    """Whether a value keeps its tensors as torch's modules, optimizers and schedulers do."""
-    return callable(getattr(type(value), "state_dict", None))
+def is_text_array(value: Any) -> bool:
+    """Whether a value is a NumPy array of StringDType, whose text lies outside its buffer."""
+    return type(value) is loaded("numpy", "ndarray") and value.dtype.kind == "T"
+
+
+def unpadded(array: Any) -> Any:
+    """A NumPy array whose bytes depend on its values alone: x86 pads a long double with litter."""
+    numpy = importlib.import_module("numpy")
+    if array.dtype.char not in "gG" or numpy.finfo(array.dtype).nmant != 63:
+        return array
+    array = array.copy()
+    array.reshape(-1).view("uint8").reshape(-1, array.real.itemsize)[:, 10:] = 0
+    return array
 
 
 def to_plain(value: Any) -> tuple[str, Any] | None:
-    """A tag and JSON data for a framework's value, or None for any other value."""
-    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    """A tag and plain values for a framework's value, or None for any other value."""
     if is_size(value):
         return "torch.Size", [int(size) for size in value]
-    if isinstance(value, getattr(torch, "dtype", ())):
+    if isinstance(value, loaded("torch", "dtype")):
         return "torch.dtype", str(value).removeprefix("torch.")
-    if isinstance(value, getattr(torch, "device", ())):
+    if isinstance(value, loaded("torch", "device")):
         return "torch.device", str(value)
-    if isinstance(value, getattr(numpy, "dtype", ())):
+    if isinstance(value, loaded("numpy.dtypes", "StringDType")):
+        names = [name for name in ("coerce", "na_object") if hasattr(value, name)]
+        return "numpy.StringDType", {name: getattr(value, name) for name in names}
+    if isinstance(value, loaded("numpy", "dtype")):
         return "numpy.dtype", list(numpy_dtype_name(value))
+    if is_text_array(value):
+        return "numpy.strings", [value.ravel().tolist(), value.dtype, list(value.shape)]
+    if type(value) in (loaded("numpy", "str_"), loaded("numpy", "bytes_")):
+        # By way of an array, these would lose the NUL characters at their end.
+        return "numpy.text", "".join(value) if isinstance(value, str) else b"".join([value[:], b""])
     if is_numpy_scalar(value):
-        array = value.__array__()
+        array = unpadded(value.__array__())
         return "numpy.scalar", [numpy_dtype_name(array.dtype)[0], array.tobytes().hex()]
+    name = value.__name__ if isinstance(value, type) else ""
+    if _NUMBER.fullmatch(name.rstrip("_")) or _SCALAR_TYPE.fullmatch(name):
+        for module in ("numpy", "ml_dtypes", "jax.numpy"):
+            if value is loaded(module, name) or value is loaded(module, name + "_"):
+                return f"{module}.type", name
     return None
+
+
+def _scalar_type(module: str, name: str) -> Any:
+    table = vars(importlib.import_module(module))
+    found = table.get(name, table.get(name + "_"))
+    if not isinstance(found, type) or to_plain(found) is None:
+        raise ValueError(f"{module} has no scalar type {name!r}")
+    return found
+
+
+def _numpy(name: str) -> Any:
+    return getattr(importlib.import_module("numpy"), name)
 
 
 def _numpy_scalar(data: Any) -> Any:
     name, digits = data
-    [scalar] = importlib.import_module("numpy").frombuffer(bytes.fromhex(digits), numpy_dtype(name))
+    dtype = numpy_dtype(name)
+    [scalar] = _numpy("frombuffer")(bytes.fromhex(digits), dtype) if digits else [dtype.type()]
     return scalar
 
 
+def _numpy_strings(data: Any) -> Any:
+    items, dtype, shape = data
+    if dtype.kind != "T":
+        raise ValueError("it is damaged: an array of strings has another dtype")
+    return _numpy("array")(items, dtype).reshape(shape)
+
+
+# Each tag begins with the module that its value needs.
 FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
     "torch.Size": lambda sizes: importlib.import_module("torch").Size(sizes),
     "torch.dtype": torch_dtype,
     "torch.device": lambda name: importlib.import_module("torch").device(str(name)),
     "numpy.dtype": lambda data: numpy_dtype(*data),
+    "numpy.StringDType": lambda options: _numpy("dtypes").StringDType(**options),
+    "numpy.strings": _numpy_strings,
+    "numpy.text": lambda text: _numpy("bytes_" if isinstance(text, bytes) else "str_")(text),
     "numpy.scalar": _numpy_scalar,
+    "numpy.type": lambda name: _scalar_type("numpy", name),
+    "ml_dtypes.type": lambda name: _scalar_type("ml_dtypes", name),
+    "jax.numpy.type": lambda name: _scalar_type("jax.numpy", name),
 }

@@ -1,39 +1,66 @@
-"""Facts about torch, NumPy and JAX arrays, found without importing a library or reading data."""
+"""Facts about arrays, found without importing a library or reading data."""
 
 import math
-import sys
-from collections.abc import Hashable
+from collections.abc import Mapping
 from typing import Any
 
+from .._core.attributes import SCALARS
 from .._core.describe import short_dtype
+from .._core.text import class_name
+from .libraries import loaded
+from .stored import StoredArray
 
 
 def library(obj: Any) -> str | None:
-    """Which of "torch", "numpy" and "jax" an array comes from, or None for any other value."""
-    if type(obj) in (int, float, str, bool, type(None)):
+    """Where an array is from: "torch", "numpy", "jax" or "stored". None for any other value."""
+    if type(obj) in SCALARS:
         return None
     for module, name in (("torch", "Tensor"), ("numpy", "ndarray"), ("jax", "Array")):
-        if isinstance(obj, getattr(sys.modules.get(module), name, ())):
+        if isinstance(obj, loaded(module, name)):
             return module
-    return "numpy" if is_numpy_scalar(obj) else None
+    return "stored" if type(obj) is StoredArray else "numpy" if is_numpy_scalar(obj) else None
 
 
 def is_numpy_scalar(obj: Any) -> bool:
     """Whether a value is one of NumPy's scalars."""
-    return isinstance(obj, getattr(sys.modules.get("numpy"), "generic", ()))
+    return isinstance(obj, loaded("numpy", "generic"))
+
+
+def is_shaped(obj: Any) -> bool:
+    """Whether a value is an array, or has a shape and a dtype as JAX's ShapeDtypeStruct does."""
+    if library(obj) or type(obj) in SCALARS or isinstance(obj, (type, Mapping)):
+        return library(obj) is not None
+    try:
+        return obj.dtype is not None and all(isinstance(size, int) for size in obj.shape)
+    except Exception:  # any object may be asked, and its __getattr__ may raise anything
+        return False
+
+
+def is_uninitialised(array: Any) -> bool:
+    """Whether a tensor belongs to a lazy module that has not run yet, and so has no shape."""
+    return isinstance(array, loaded("torch.nn.parameter", "UninitializedTensorMixin"))
+
+
+def is_key(array: Any) -> bool:
+    """Whether an array holds JAX's random keys."""
+    return str(array.dtype).startswith("key<")
 
 
 def dtype_name(array: Any) -> str:
-    """A dtype's name in its library, such as "float32"."""
-    return str(array.dtype).removeprefix("torch.")
+    """A dtype's name, such as "float32", which is the same in each library and byte order."""
+    dtype = array.dtype
+    if getattr(dtype, "byteorder", "") == ">":
+        dtype = dtype.newbyteorder("<")
+    return str(dtype).removeprefix("torch.")
 
 
 def shape(array: Any) -> tuple[Any, ...]:
-    """An array's shape, with "?" for each size of a nested tensor that has no single value."""
-    try:
-        return tuple(array.shape)
-    except RuntimeError:
-        return ("?",) * int(array.dim())
+    """An array's shape, with "?" for each size that has no single value."""
+    if is_uninitialised(array):
+        return ("?",)
+    if library(array) == "torch" and array.is_nested:
+        return (array.size(0), *"?" * (array.dim() - 1))
+    return tuple(array.shape)
 
 
 def shape_text(array: Any) -> str:
@@ -43,18 +70,28 @@ def shape_text(array: Any) -> str:
 
 def elements(array: Any) -> int:
     """The number of elements."""
-    return array.numel() if library(array) == "torch" else math.prod(array.shape)
+    if library(array) != "torch":
+        return int(math.prod(array.shape))
+    return 0 if is_uninitialised(array) else int(array.numel())
 
 
-def array_text(array: Any, source: str) -> str:
-    """An array as "f32[64,128]", and what is unusual about it."""
-    notes = []
-    if source == "torch":
-        if not array.is_cpu:
-            notes.append(str(array.device))
-        if array.requires_grad:
-            notes.append("requires_grad")
-    elif source == "jax" and not isinstance(array, sys.modules["jax"].core.Tracer):
+def size_in_bytes(array: Any) -> int:
+    """What the elements would take in one dense block."""
+    itemsize = getattr(array.dtype, "itemsize", None)
+    return elements(array) * itemsize if itemsize else int(getattr(array, "nbytes", 0))
+
+
+def array_text(array: Any) -> str:
+    """What `is_shaped` as "f32[64,128]", and what is unusual about it."""
+    source, notes = library(array), []
+    if is_uninitialised(array):
+        notes.append("not yet initialised")
+    elif source is None:
+        notes.append(class_name(array))
+    elif source == "torch":
+        notes += [] if array.is_cpu else [str(array.device)]
+        notes += ["requires_grad"] if array.requires_grad else []
+    elif source == "jax" and not is_tracer(array):
         devices = [device for device in array.sharding.device_set if device.platform != "cpu"]
         if devices:
             notes.append(str(devices[0]) if len(devices) == 1 else f"{len(devices)} devices")
@@ -62,31 +99,6 @@ def array_text(array: Any, source: str) -> str:
     return f"{text} ({', '.join(notes)})" if notes else text
 
 
-def memory(array: Any) -> tuple[Hashable, tuple[int, ...]] | None:
-    """Where an array starts and its strides in bytes, or None if it has no plain memory.
-
-    Tied tensors are different objects, so id() would not find them.
-    """
-    source = library(array)
-    if source == "numpy" and not is_numpy_scalar(array):
-        return ("numpy", array.__array_interface__["data"][0]), array.strides
-    if source != "torch":
-        return None
-    try:
-        storage, size = array.untyped_storage(), array.element_size()
-        # Meta and fake tensors all start at 0, but keep one Python object for each storage.
-        base = id(storage) if storage.device.type == "meta" else storage.data_ptr()
-        start = (str(array.device), base + size * array.storage_offset())
-        return (start, tuple([size * step for step in array.stride()])) if base else None
-    except (RuntimeError, NotImplementedError):  # sparse, nested, or wrapped by torch.func
-        return None
-
-
-def footprint(array: Any) -> Hashable:
-    """Equal for arrays over the same elements, even if one is transposed or reshaped."""
-    found, count = memory(array), elements(array)
-    if found is None or not count:
-        return id(array)
-    start, strides = found
-    span = sum([(size - 1) * step for size, step in zip(array.shape, strides, strict=True)])
-    return start, str(array.dtype), count, span
+def is_tracer(array: Any) -> bool:
+    """Whether a value stands for a JAX array inside a transform."""
+    return isinstance(array, loaded("jax.core", "Tracer"))

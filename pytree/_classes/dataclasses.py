@@ -2,16 +2,17 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, dataclass_transform, overload
 
 from .._core import registry
 from .._core.attributes import assemble
 from .._core.children import check_static
-from .._core.engine import tracing
+from .._core.compiling import tracing
 from .._core.keys import GetAttrKey
-from .._core.nodes import Fields, NodeDef
-from .functions import OPTIONS, define, register_again
+from .._core.nodes import Fields, FromDumpableContextFn, NodeDef, PrettyFn, ToDumpableContextFn
+from .._core.text import name_of
+from .functions import Options, define, register_again
 
 C = TypeVar("C", bound=type)
 T = TypeVar("T")
@@ -24,7 +25,7 @@ def _static_value(obj: Any, name: str) -> Any:
     return value
 
 
-def _define(cls: type, order: Sequence[str], calls_init: bool, options: dict[str, Any]) -> NodeDef:
+def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options) -> NodeDef:
     declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     marked = {field.name for field in declared if field.metadata.get("static")}
     names = tuple([sys.intern(name) for name in order if name not in marked])
@@ -53,13 +54,13 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: dict[str
                 for index, name in enumerate(context[2]):
                     values[name] = context[3][index]
             if not calls_init and sorted(values) != sorted(order):
-                raise ValueError(f"{cls.__name__} has the fields {[*order]}, not {[*values]}.")
+                raise ValueError(f"{name_of(cls)} has the fields {[*order]}, not {[*values]}.")
         return cls(**values) if calls_init else assemble(cls, values)
 
     keys = tuple([GetAttrKey(name) for name in names])
     node = (cls, len(names), usual)
     fields = Fields(names, static, names + static, keys, calls_init, node, tuple(order))
-    return define(cls, flatten, unflatten, **options)._replace(fields=fields)
+    return define(cls, flatten, unflatten, options)._replace(fields=fields)
 
 
 def register_dataclass(
@@ -68,7 +69,9 @@ def register_dataclass(
     field_names: list[str] | None = None,
     drop_field_names: list[str] | None = None,
     serialized_type_name: str | None = None,
-    **options: Any,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
 ) -> C:
     """Make an existing dataclass a container, by torch's rules.
 
@@ -80,13 +83,16 @@ def register_dataclass(
         cls: A dataclass, or any class whose constructor takes ``field_names`` as keywords.
         field_names: The fields to keep, in order. By default, all that ``__init__`` takes.
         drop_field_names: Fields to leave out. They get their defaults when it is rebuilt.
-        serialized_type_name: As for :func:`register_pytree_node`.
-        **options: The context hooks and ``pretty_fn`` of :func:`register_pytree_node`.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+        to_dumpable_context: Turns a context that cannot be stored into plain data.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        pretty_fn: How an instance prints, as for :func:`register_pytree_node`.
 
     Returns:
         ``cls``, so that this works as a decorator.
 
     Raises:
+        TypeError: ``cls`` is not a class.
         ValueError: The names given are not the class's fields.
 
     Example:
@@ -97,6 +103,9 @@ def register_dataclass(
         ...     mask: int | None = None
         >>> pytree.tree_flatten(Batch(1))
         ([1], TreeSpec(Batch(x=*, mask=None)))
+
+    See Also:
+        :func:`register_container` runs no constructor, and keeps attributes that are not fields.
     """
     registry.check_options(cls, serialized_type_name)
     dropped = list(drop_field_names or ())
@@ -107,26 +116,52 @@ def register_dataclass(
         unknown = [name for name in dropped if name not in declared]
         if unknown or sorted(field_names) != sorted(expected):
             raise ValueError(
-                f"field_names and drop_field_names must share out the fields of {cls.__name__}, "
+                f"field_names and drop_field_names must share out the fields of {name_of(cls)}, "
                 f"{[n for n in declared if declared[n]]}, but are {field_names} and {dropped}."
             )
     elif field_names is None or len(set(field_names)) != len(field_names):
         raise ValueError(
-            f"{cls.__name__} is not a dataclass. Put @dataclass below this decorator, or pass "
+            f"{name_of(cls)} is not a dataclass. Put @dataclass below this decorator, or pass "
             "field_names: each keyword that its constructor takes, once."
         )
-    options["serialized_type_name"] = serialized_type_name
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
     register_again(cls, _define(cls, field_names, True, options))
     return cls
 
 
-def field(*, static: bool = False, **options: Any) -> Any:
+def field(
+    *,
+    static: bool = False,
+    default: Any = dataclasses.MISSING,
+    default_factory: Any = dataclasses.MISSING,
+    init: bool = True,
+    repr: bool = True,
+    hash: bool | None = None,
+    compare: bool = True,
+    metadata: Mapping[Any, Any] | None = None,
+    kw_only: Any = dataclasses.MISSING,
+    doc: str | None = None,
+) -> Any:
     """Declare a dataclass field, which may be static.
 
     Args:
         static: Keep the value in the structure instead of among the leaves. Maps pass over it,
             and trees match only if it is equal. It must be hashable and hold no array.
-        **options: Those of ``dataclasses.field``.
+        default: The value that the field has if it is not given.
+        default_factory: Called for that value instead, for each instance.
+        init: Whether the constructor takes the field.
+        repr: Whether ``repr`` shows it.
+        hash: Whether ``hash`` uses it. By default, that follows ``compare``.
+        compare: Whether ``==`` uses it.
+        metadata: Anything that other tools want to know of it.
+        kw_only: Whether it must be passed by keyword.
+        doc: Its docstring, from Python 3.14 on.
+
+    Returns:
+        A ``dataclasses.Field``, to assign in the body of the class.
+
+    Raises:
+        ValueError: Both ``default`` and ``default_factory`` are given.
 
     Example:
         >>> @pytree.dataclass
@@ -135,29 +170,106 @@ def field(*, static: bool = False, **options: Any) -> Any:
         ...     activation: str = pytree.field(static=True, default="relu")
         >>> pytree.tree_structure(Layer(1.0))
         TreeSpec(Layer(w=*, activation='relu'))
+
+    See Also:
+        :func:`dataclass` reads the mark, and :func:`register_constant` makes a whole class static.
     """
-    if static:
-        options["metadata"] = {**(options.get("metadata") or {}), "static": True}
+    options: dict[str, Any] = {"init": init, "repr": repr, "hash": hash, "compare": compare}
+    options |= {"default": default, "default_factory": default_factory, "kw_only": kw_only}
+    options["metadata"] = {**(metadata or {}), "static": True} if static else metadata
+    options |= {} if doc is None else {"doc": doc}
     return dataclasses.field(**options)
 
 
 @overload
-def dataclass(cls: type[T], /, **options: Any) -> type[T]: ...
+def dataclass(
+    cls: type[T],
+    /,
+    *,
+    init: bool = True,
+    repr: bool = True,
+    eq: bool = True,
+    order: bool = False,
+    unsafe_hash: bool = False,
+    frozen: bool = False,
+    match_args: bool = True,
+    kw_only: bool = False,
+    slots: bool = False,
+    weakref_slot: bool = False,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> type[T]: ...
 @overload
-def dataclass(cls: None = None, /, **options: Any) -> Callable[[type[T]], type[T]]: ...
+def dataclass(
+    cls: None = None,
+    /,
+    *,
+    init: bool = True,
+    repr: bool = True,
+    eq: bool = True,
+    order: bool = False,
+    unsafe_hash: bool = False,
+    frozen: bool = False,
+    match_args: bool = True,
+    kw_only: bool = False,
+    slots: bool = False,
+    weakref_slot: bool = False,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(field_specifiers=(field, dataclasses.field))
-def dataclass(cls: Any = None, /, **options: Any) -> Any:
+def dataclass(
+    cls: Any = None,
+    /,
+    *,
+    init: bool = True,
+    repr: bool = True,
+    eq: bool = True,
+    order: bool = False,
+    unsafe_hash: bool = False,
+    frozen: bool = False,
+    match_args: bool = True,
+    kw_only: bool = False,
+    slots: bool = False,
+    weakref_slot: bool = False,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> Any:
     """Decorate a class to make it a standard dataclass and a container.
 
     Each field is a child, ``None`` included, unless :func:`field` marks it static. An instance is
     rebuilt by setting its fields, so ``__post_init__`` never runs twice and ``init=False`` fields
-    survive. Attributes that are not fields do not, and :func:`save` refuses them. Decorate each
-    subclass too.
+    survive. Attributes that are not fields do not survive a map. Decorate each subclass too.
 
     Args:
         cls: The class. Leave it out to pass options.
-        **options: Those of ``dataclasses.dataclass``, such as ``frozen`` and ``slots``, and the
-            name, context hooks and ``pretty_fn`` of :func:`register_pytree_node`.
+        init: Write ``__init__``. This and the next nine are those of ``dataclasses.dataclass``.
+        repr: Write ``__repr__``.
+        eq: Write ``__eq__``.
+        order: Write ``__lt__`` and the other comparisons.
+        unsafe_hash: Write ``__hash__`` even if instances can change.
+        frozen: Refuse assignment to fields.
+        match_args: Let ``match`` statements take the fields by position.
+        kw_only: Make every field keyword-only.
+        slots: Keep the fields in slots. The result is then a new class.
+        weakref_slot: Add a slot for weak references.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+        to_dumpable_context: Turns a context that cannot be stored into plain data.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        pretty_fn: How an instance prints, as for :func:`register_pytree_node`.
+
+    Returns:
+        The dataclass, or a decorator if ``cls`` was left out.
+
+    Raises:
+        TypeError: ``cls`` is not a class, or cannot be a dataclass.
+        ValueError: Only one context hook is given.
 
     Example:
         >>> @pytree.dataclass(frozen=True)
@@ -166,15 +278,27 @@ def dataclass(cls: Any = None, /, **options: Any) -> Any:
         ...     b: float
         >>> pytree.tree_map(lambda x: 2 * x, Linear(1.0, 0.5))
         Linear(w=2.0, b=1.0)
+
+    See Also:
+        :func:`register_dataclass` follows torch's rules, and :func:`register_container` is for a
+        class that you do not own.
     """
-    if cls is None:
-        return lambda cls: dataclass(cls, **options)
-    registry.check_options(cls, None)
-    ours = {name: options.pop(name) for name in OPTIONS if name in options}
-    # Making a dataclass twice would lose its fields' defaults and static marks.
-    if options or "__dataclass_fields__" not in vars(cls):
-        cls = dataclasses.dataclass(cls, **options)
-    order = [field.name for field in dataclasses.fields(cls)]
-    nodedef = _define(cls, order, False, {**vars(cls).get("_pytree_options", {}), **ours})
-    registry.register(cls, nodedef, replace=True)  # a PyTreeNode subclass is registered already
-    return cls
+    standard = {"init": init, "repr": repr, "eq": eq, "order": order, "unsafe_hash": unsafe_hash}
+    standard |= {"frozen": frozen, "match_args": match_args, "kw_only": kw_only, "slots": slots}
+    standard["weakref_slot"] = weakref_slot
+    given = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+
+    def decorate(cls: type) -> type:
+        registry.check_options(cls, None)
+        # Making a dataclass twice would lose its fields' defaults and static marks.
+        usual = standard == dataclasses.dataclass.__kwdefaults__
+        if not (usual and "__dataclass_fields__" in vars(cls)):
+            cls = dataclasses.dataclass(cls, **standard)
+        # A PyTreeNode subclass is registered already, with the options of its class statement.
+        pairs = zip(given, vars(cls).get("_pytree_options", given), strict=True)
+        options = Options._make([old if new is None else new for new, old in pairs])
+        names = [field.name for field in dataclasses.fields(cls)]
+        registry.register(cls, _define(cls, names, False, options), replace=True)
+        return cls
+
+    return decorate if cls is None else decorate(cls)

@@ -3,7 +3,7 @@
 import enum
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._core import registry
 from .._core.nodes import (
@@ -16,41 +16,45 @@ from .._core.nodes import (
     ToDumpableContextFn,
     UnflattenFn,
 )
+from .._core.text import name_of
 from .._core.tuples import is_namedtuple_class
 
 C = TypeVar("C", bound=type)
 
-OPTIONS = ("serialized_type_name", "to_dumpable_context", "from_dumpable_context", "pretty_fn")
+
+class Options(NamedTuple):
+    """What every way to register takes."""
+
+    name: str | None = None
+    to_dumpable: ToDumpableContextFn | None = None
+    from_dumpable: FromDumpableContextFn | None = None
+    pretty: PrettyFn | None = None
 
 
 def define(
     cls: type,
     flatten: FlattenFn,
     unflatten: UnflattenFn,
+    options: Options,
     flatten_with_keys: FlattenWithKeysFn | None = None,
-    *,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: ToDumpableContextFn | None = None,
-    from_dumpable_context: FromDumpableContextFn | None = None,
-    pretty_fn: PrettyFn | None = None,
 ) -> NodeDef:
-    """A checked NodeDef, from the options that every way to register takes."""
+    """A checked NodeDef."""
     name = registry.check_options(
         cls,
-        serialized_type_name,
+        options.name,
         flatten_with_keys_fn=flatten_with_keys,
-        to_dumpable_context=to_dumpable_context,
-        from_dumpable_context=from_dumpable_context,
-        pretty_fn=pretty_fn,
+        to_dumpable_context=options.to_dumpable,
+        from_dumpable_context=options.from_dumpable,
+        pretty_fn=options.pretty,
     )
     if not (callable(flatten) and callable(unflatten)):
-        raise TypeError(f"flatten_fn and unflatten_fn for {cls.__name__} must be callable.")
-    if (to_dumpable_context is None) != (from_dumpable_context is None):
+        raise TypeError(f"flatten_fn and unflatten_fn for {name_of(cls)} must be callable.")
+    if (options.to_dumpable is None) != (options.from_dumpable is None):
         raise ValueError(
-            f"Give {cls.__name__} both to_dumpable_context and from_dumpable_context, or neither."
+            f"Give {name_of(cls)} both to_dumpable_context and from_dumpable_context, or neither."
         )
-    pretty = pretty_fn or (_call_tree_pretty if hasattr(cls, "tree_pretty") else None)
-    dumping = (to_dumpable_context, from_dumpable_context)
+    pretty = options.pretty or (_call_tree_pretty if hasattr(cls, "tree_pretty") else None)
+    dumping = (options.to_dumpable, options.from_dumpable)
     return NodeDef(cls, flatten, unflatten, None, flatten_with_keys, name, *dumping, pretty)
 
 
@@ -61,7 +65,7 @@ def _call_tree_pretty(obj: Any) -> Any:
 def register_again(cls: type, nodedef: NodeDef) -> None:
     """Register, with a warning if that replaces something: torch's rule for two of the ways."""
     if cls in registry.NODES:
-        warnings.warn(f"{cls.__name__} is already registered; replacing that.", stacklevel=3)
+        warnings.warn(f"{name_of(cls)} is already registered; replacing that.", stacklevel=3)
     registry.register(cls, nodedef, replace=True)
 
 
@@ -97,6 +101,7 @@ def register_pytree_node(
             shown as ``ClassName(label=value, ...)``.
 
     Raises:
+        TypeError: ``cls`` is not a class, or a function is not callable.
         ValueError: The class is already registered, or only one context hook is given.
 
     Example:
@@ -110,23 +115,26 @@ def register_pytree_node(
         ... )
         >>> pytree.tree_flatten(Scaled(3, "ms"))
         ([3], TreeSpec(Scaled(*, context='ms')))
+
+    See Also:
+        :func:`register_container` needs no functions, and :func:`unregister_pytree_node` undoes
+        this.
     """
-    nodedef = define(
-        cls,
-        flatten_fn,
-        unflatten_fn,
-        flatten_with_keys_fn,
-        serialized_type_name=serialized_type_name,
-        to_dumpable_context=to_dumpable_context,
-        from_dumpable_context=from_dumpable_context,
-        pretty_fn=pretty_fn,
-    )
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+    nodedef = define(cls, flatten_fn, unflatten_fn, options, flatten_with_keys_fn)
     if is_namedtuple_class(cls):
         nodedef = NAMEDTUPLE._replace(name=nodedef.name, pretty=nodedef.pretty)
     registry.register(cls, nodedef)
 
 
-def register_constant(cls: C, **options: Any) -> C:
+def register_constant(
+    cls: C,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> C:
     """Make instances of a class part of the structure, so that they give no leaves.
 
     The instance is its own context. Enums and dataclasses can be saved as they are; other
@@ -135,13 +143,17 @@ def register_constant(cls: C, **options: Any) -> C:
     Args:
         cls: A class with its own ``__eq__`` and a ``__hash__``, such as a frozen dataclass, or
             an enum.
-        **options: The name, context hooks and ``pretty_fn`` of :func:`register_pytree_node`.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+        to_dumpable_context: Turns a context that cannot be stored into plain data.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        pretty_fn: How an instance prints, as for :func:`register_pytree_node`.
 
     Returns:
         ``cls``, so that this works as a decorator.
 
     Raises:
         TypeError: The class cannot be compared by value, or cannot be hashed.
+        ValueError: Only one context hook is given.
 
     Example:
         >>> @pytree.register_constant
@@ -150,13 +162,17 @@ def register_constant(cls: C, **options: Any) -> C:
         ...     width: int
         >>> pytree.tree_flatten([Config(8), 1])
         ([1], TreeSpec([Config(width=8), *]))
+
+    See Also:
+        :func:`field` makes one field static, and :func:`is_constant_class` tells such classes.
     """
-    nodedef = define(cls, lambda obj: ([], obj), lambda _, obj: obj, **options)
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+    nodedef = define(cls, lambda obj: ([], obj), lambda _, obj: obj, options)
     kind: Any = cls
     by_value = kind.__eq__ is not object.__eq__ or issubclass(cls, enum.Enum)
     if not by_value or kind.__hash__ in (None, object.__hash__):
         raise TypeError(
-            f"A constant needs its own __eq__ and __hash__, and {cls.__name__} lacks "
+            f"A constant needs its own __eq__ and __hash__, and {name_of(cls)} lacks "
             f"{'__hash__' if by_value else '__eq__'}. @dataclass(frozen=True) writes both."
         )
     register_again(cls, nodedef._replace(constant=True))
@@ -166,9 +182,18 @@ def register_constant(cls: C, **options: Any) -> C:
 def is_constant_class(cls: type[Any]) -> bool:
     """Return whether a class was registered as a constant, here or in torch.
 
+    Args:
+        cls: Any class.
+
+    Returns:
+        True if its instances are part of the structure and give no leaves.
+
     Example:
         >>> pytree.is_constant_class(dict)
         False
+
+    See Also:
+        :func:`register_constant` makes it true.
     """
     nodedef = registry.lookup(cls) if isinstance(cls, type) else None
     return nodedef is not None and nodedef.constant
@@ -198,6 +223,7 @@ def register_leaf(
         ``cls``.
 
     Raises:
+        TypeError: ``cls`` is not a class, or a function is not callable.
         ValueError: The class is a container, or only one of the two tree hooks is given.
 
     Example:
@@ -210,13 +236,16 @@ def register_leaf(
         ... )
         >>> pytree.tree_pprint({"keep": Fraction(2, 3)})
         {'keep': 2/3}
+
+    See Also:
+        :func:`register_container` lets maps reach inside instead.
     """
     name = registry.check_options(
         cls, serialized_type_name, pretty_fn=pretty_fn, to_tree=to_tree, from_tree=from_tree
     )
     if (to_tree is None) != (from_tree is None):
-        raise ValueError(f"Give {cls.__name__} both to_tree and from_tree, or neither.")
+        raise ValueError(f"Give {name_of(cls)} both to_tree and from_tree, or neither.")
     if registry.lookup(cls) is not None:
-        raise ValueError(f"{cls.__name__} is a container, so it cannot be registered as a leaf.")
+        raise ValueError(f"{name_of(cls)} is a container, so it cannot be registered as a leaf.")
     registry.register(cls, registry.LeafDef(name, pretty_fn, to_tree, from_tree))
     return cls

@@ -1,12 +1,15 @@
 """Registering a class that has JAX's methods for taking itself apart."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from .._core import registry
 from .._core.children import checked_pair
 from .._core.errors import located
-from .functions import OPTIONS, define
+from .._core.nodes import FromDumpableContextFn, PrettyFn, ToDumpableContextFn
+from .._core.text import name_of
+from .functions import Options, define
 
 C = TypeVar("C", bound=type)
 
@@ -20,7 +23,7 @@ _FIX = """
 
 
 def _lacks(cls: type, method: str) -> str:
-    return f"{cls.__name__} has no {method} method. A node class needs these two:\n{_FIX}"
+    return f"{name_of(cls)} has no {method} method. A node class needs these two:\n{_FIX}"
 
 
 def _has(cls: type, method: str) -> bool:
@@ -29,7 +32,7 @@ def _has(cls: type, method: str) -> bool:
     return owner is not PyTreeNode
 
 
-def _register(cls: Any, options: dict[str, Any], *, may_be_abstract: bool = False) -> None:
+def _register(cls: Any, options: Options, *, may_be_abstract: bool = False) -> Any:
     registry.check_options(cls, None)
     keyed = _has(cls, "tree_flatten_with_keys")
     flattens, unflattens = _has(cls, "tree_flatten"), _has(cls, "tree_unflatten")
@@ -48,14 +51,39 @@ def _register(cls: Any, options: dict[str, Any], *, may_be_abstract: bool = Fals
         return cls.tree_unflatten(aux, tuple(children))
 
     with_keys = cls.tree_flatten_with_keys if keyed else None
-    registry.register(cls, define(cls, flatten, unflatten, with_keys, **options))
+    registry.register(cls, define(cls, flatten, unflatten, options, with_keys))
+    return cls
 
 
 @overload
-def register_pytree_node_class(cls: C, /, **options: Any) -> C: ...
+def register_pytree_node_class(
+    cls: C,
+    /,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> C: ...
 @overload
-def register_pytree_node_class(cls: None = None, /, **options: Any) -> Callable[[C], C]: ...
-def register_pytree_node_class(cls: Any = None, /, **options: Any) -> Any:
+def register_pytree_node_class(
+    cls: None = None,
+    /,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> Callable[[C], C]: ...
+def register_pytree_node_class(
+    cls: Any = None,
+    /,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> Any:
     """Decorate a class that has ``tree_flatten`` and ``tree_unflatten`` to make it a container.
 
     The methods are JAX's, so a class written for JAX's decorator works unchanged. See
@@ -63,10 +91,17 @@ def register_pytree_node_class(cls: Any = None, /, **options: Any) -> Any:
 
     Args:
         cls: The class. Leave it out to pass options.
-        **options: The name, context hooks and ``pretty_fn`` of :func:`register_pytree_node`.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+        to_dumpable_context: Turns a context that cannot be stored into plain data.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        pretty_fn: How an instance prints, as for :func:`register_pytree_node`.
+
+    Returns:
+        ``cls``, or a decorator if it was left out.
 
     Raises:
         TypeError: A method is missing. The message shows what to write.
+        ValueError: The class is already registered, or only one context hook is given.
 
     Example:
         >>> @pytree.register_pytree_node_class
@@ -80,11 +115,12 @@ def register_pytree_node_class(cls: Any = None, /, **options: Any) -> Any:
         ...         return cls(*children)
         >>> pytree.tree_leaves(Interval(0, 1))
         [0, 1]
+
+    See Also:
+        :class:`PyTreeNode` does the same for every subclass.
     """
-    if cls is None:
-        return lambda cls: register_pytree_node_class(cls, **options)
-    _register(cls, options)
-    return cls
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+    return functools.partial(_register, options=options) if cls is None else _register(cls, options)
 
 
 class PyTreeNode:
@@ -94,6 +130,9 @@ class PyTreeNode:
     add ``tree_flatten_with_keys(self)``, which returns ``([(key, child), ...], aux)``, and
     ``tree_pretty(self)``, which acts as ``pretty_fn``. Keywords in the class statement are the
     options of :func:`register_pytree_node_class`.
+
+    Raises:
+        TypeError: A subclass defines only one of the two methods.
 
     Example:
         >>> class Moments(pytree.PyTreeNode):
@@ -106,26 +145,70 @@ class PyTreeNode:
         ...         return cls(*children)
         >>> pytree.tree_map(abs, Moments(-2)).mean
         2
+
+    See Also:
+        :func:`dataclass` needs no methods.
     """
 
     __slots__ = ()
 
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        """Register the subclass."""
-        options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+    def __init_subclass__(
+        cls,
+        *,
+        serialized_type_name: str | None = None,
+        to_dumpable_context: ToDumpableContextFn | None = None,
+        from_dumpable_context: FromDumpableContextFn | None = None,
+        pretty_fn: PrettyFn | None = None,
+        **keywords: Any,
+    ) -> None:
+        """Register the subclass. Other keywords are for its other bases."""
         super().__init_subclass__(**keywords)
         # @dataclass(slots=True) makes the class again from its attributes, with neither the
         # keywords nor the qualified name, so they travel in an attribute.
-        options.setdefault("serialized_type_name", registry.default_name(cls))
+        name = registry.default_name(cls) if serialized_type_name is None else serialized_type_name
+        options = Options(name, to_dumpable_context, from_dumpable_context, pretty_fn)
         options = vars(cls).get("_pytree_options", options)
         cls._pytree_options = options  # type: ignore[attr-defined]
         _register(cls, options, may_be_abstract=True)
 
     def tree_flatten(self) -> tuple[Iterable[Any], Any]:
-        """Return ``(children, aux)``, where ``aux`` is the static data needed to rebuild."""
+        """Take an instance apart. A subclass defines this.
+
+        Returns:
+            ``(children, aux)``, where ``aux`` is the static data needed to rebuild. It is
+            compared with ``==``.
+
+        Raises:
+            TypeError: The subclass does not define it.
+
+        Example:
+            >>> Moments(3).tree_flatten()
+            ((3,), None)
+
+        See Also:
+            :meth:`tree_unflatten` is the inverse.
+        """
         raise located(_lacks(type(self), "tree_flatten"))
 
     @classmethod
     def tree_unflatten(cls, aux: Any, children: Any) -> Self:
-        """Return an instance for the static data and a tuple of children."""
+        """Build an instance. A subclass defines this.
+
+        Args:
+            aux: The static data from :meth:`tree_flatten`.
+            children: A tuple of children, which need not be of the types that it gave.
+
+        Returns:
+            A new instance.
+
+        Raises:
+            TypeError: The subclass does not define it.
+
+        Example:
+            >>> Moments.tree_unflatten(None, (3,)).mean
+            3
+
+        See Also:
+            :meth:`tree_flatten` is the inverse.
+        """
         raise located(_lacks(cls, "tree_unflatten"))

@@ -10,6 +10,7 @@ from .errors import located
 from .keys import GetAttrKey, SequenceKey, adopt
 from .nodes import DICTS, IsLeaf, Node, NodeDef, dict_keys, node_keys
 from .registry import lookup
+from .text import class_name, name_of
 
 
 class Level(NamedTuple):
@@ -43,9 +44,7 @@ def check_static(obj: Any, name: str, value: Any) -> None:
         except TypeError:
             problem = "is not hashable. Use a tuple, frozenset or frozen dataclass instead"
     if problem:
-        raise located(
-            f"The static field {type(obj).__name__}.{name} = {describe(value)} {problem}."
-        )
+        raise located(f"The static field {class_name(obj)}.{name} = {describe(value)} {problem}.")
 
 
 def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
@@ -59,7 +58,7 @@ def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
         if isinstance(children, Iterable) and not mistaken:
             return list(children), result[1]
     raise located(
-        f"The flatten function of {cls.__name__} must return (children, context), such as "
+        f"The flatten function of {name_of(cls)} must return (children, context), such as "
         f"([obj.a, obj.b], None), but it returned {describe(result)}."
     )
 
@@ -88,7 +87,7 @@ def checked_keys(cls: type, result: Any, arity: int) -> tuple[Any, ...]:
     keys = [adopt(pair[0]) for pair in pairs if isinstance(pair, (tuple, list)) and len(pair) == 2]
     if not len(keys) == len(pairs) == arity:
         raise located(
-            f"The keys function of {cls.__name__} must return ([(key, child), ...], context) "
+            f"The keys function of {name_of(cls)} must return ([(key, child), ...], context) "
             f"with a pair for each of its {arity} children, but gave {describe(pairs)}."
         )
     return tuple(keys)

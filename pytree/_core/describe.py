@@ -9,17 +9,17 @@ from .keys import GetAttrKey, MappingKey
 from .text import class_name, clip, printable
 
 _SHOWN = 6
+_LONG_NAME = re.compile(r"^(bf|f|i|u|c)(?:loat|nt|int|omplex)(?=\d)")
 
 
 def looks_like_array(value: Any) -> bool:
     """Whether a value is some library's array. NumPy's scalars have no length, and are not."""
-    return hasattr(type(value), "__len__") and hasattr(value, "dtype") and hasattr(value, "shape")
+    return all(hasattr(type(value), name) for name in ("__len__", "dtype", "shape"))
 
 
 def short_dtype(array: Any) -> str:
     """A dtype as "f32", "bf16", "i64", "u8" or "c64"."""
-    name = str(array.dtype).removeprefix("torch.")
-    return re.sub(r"^(bf|f|i|u|c)(?:loat|nt|int|omplex)(?=\d)", r"\1", name)
+    return _LONG_NAME.sub(r"\1", printable(str(array.dtype)).removeprefix("torch."))
 
 
 def prefix(key: Any) -> str:

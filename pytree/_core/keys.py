@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from .text import clip
+from .text import clip, printable
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -19,12 +19,29 @@ class KeyEntry(Protocol):
         >>> key: pytree.KeyEntry = pytree.MappingKey("w")
         >>> str(key), key.get({"w": 1})
         ("['w']", 1)
+
+    See Also:
+        :class:`SequenceKey`, :class:`MappingKey` and :class:`GetAttrKey` are the built-in ones.
     """
 
     def __hash__(self) -> int: ...
 
     def get(self, parent: Any, /) -> Any:
-        """Return the child of ``parent`` that this key names."""
+        """Return the child of ``parent`` that this key names.
+
+        Args:
+            parent: The container to look in.
+
+        Returns:
+            The child, which may be a leaf or a subtree.
+
+        Example:
+            >>> pytree.MappingKey("w").get({"w": 1})
+            1
+
+        See Also:
+            :func:`key_get` follows a whole path.
+        """
 
 
 KeyPath: TypeAlias = tuple[KeyEntry, ...]
@@ -34,10 +51,16 @@ KeyPath: TypeAlias = tuple[KeyEntry, ...]
 class SequenceKey(Generic[T]):
     """The position of a child in a sequence, or in a node registered without keys.
 
+    Args:
+        idx: The position, counted from 0.
+
     Example:
         >>> key = pytree.SequenceKey(1)
         >>> str(key), key.idx, key.get(["a", "b"])
         ('[1]', 1, 'b')
+
+    See Also:
+        :class:`MappingKey` and :class:`GetAttrKey` are the other kinds of key.
     """
 
     idx: int
@@ -46,7 +69,24 @@ class SequenceKey(Generic[T]):
         return f"[{self.idx!r}]"
 
     def get(self, sequence: Sequence[T]) -> T:
-        """Return ``sequence[self.idx]``."""
+        """Return ``sequence[self.idx]``.
+
+        Args:
+            sequence: The list, tuple or other sequence to look in.
+
+        Returns:
+            The child, which may be a leaf or a subtree.
+
+        Raises:
+            IndexError: The sequence is too short.
+
+        Example:
+            >>> pytree.SequenceKey(1).get(["a", "b"])
+            'b'
+
+        See Also:
+            :func:`key_get` follows a whole path.
+        """
         return sequence[self.idx]
 
 
@@ -54,10 +94,16 @@ class SequenceKey(Generic[T]):
 class MappingKey(Generic[K, T]):
     """The key of a child in a mapping.
 
+    Args:
+        key: The key itself, of any hashable type.
+
     Example:
         >>> key = pytree.MappingKey("w")
         >>> str(key), key.key, key.get({"w": 1})
         ("['w']", 'w', 1)
+
+    See Also:
+        :class:`SequenceKey` and :class:`GetAttrKey` are the other kinds of key.
     """
 
     key: K
@@ -66,7 +112,24 @@ class MappingKey(Generic[K, T]):
         return f"[{self.key!r}]"
 
     def get(self, mapping: Any) -> Any:
-        """Return ``mapping[self.key]``."""
+        """Return ``mapping[self.key]``.
+
+        Args:
+            mapping: The dict or other mapping to look in.
+
+        Returns:
+            The child, which may be a leaf or a subtree.
+
+        Raises:
+            KeyError: The mapping has no such key.
+
+        Example:
+            >>> pytree.MappingKey("w").get({"w": 1})
+            1
+
+        See Also:
+            :func:`key_get` follows a whole path.
+        """
         return mapping[self.key]
 
 
@@ -74,10 +137,16 @@ class MappingKey(Generic[K, T]):
 class GetAttrKey:
     """The name of a child that is an attribute, as in a namedtuple or a dataclass.
 
+    Args:
+        name: The name of the attribute.
+
     Example:
         >>> key = pytree.GetAttrKey("real")
         >>> str(key), key.name, key.get(2 + 3j)
         ('.real', 'real', 2.0)
+
+    See Also:
+        :class:`SequenceKey` and :class:`MappingKey` are the other kinds of key.
     """
 
     name: str
@@ -86,7 +155,24 @@ class GetAttrKey:
         return f".{self.name}"
 
     def get(self, obj: Any) -> Any:
-        """Return ``getattr(obj, self.name)``."""
+        """Return ``getattr(obj, self.name)``.
+
+        Args:
+            obj: The namedtuple, dataclass or other object to look in.
+
+        Returns:
+            The child, which may be a leaf or a subtree.
+
+        Raises:
+            AttributeError: The object has no such attribute.
+
+        Example:
+            >>> pytree.GetAttrKey("real").get(2 + 3j)
+            2.0
+
+        See Also:
+            :func:`key_get` follows a whole path.
+        """
         return getattr(obj, self.name)
 
 
@@ -106,12 +192,18 @@ def keystr(kp: Iterable[Any], *, simple: bool = False, separator: str = "") -> s
         simple: Write the bare index, key or name, with no brackets, quotes or dots.
         separator: What goes between the entries.
 
+    Returns:
+        The text, which is empty for the root. :func:`key_get` takes it in place of the path.
+
     Example:
         >>> [(path, _)] = pytree.tree_leaves_with_path({"layers": [{"w": 1}]})
         >>> pytree.keystr(path)
         "['layers'][0]['w']"
         >>> pytree.keystr(path, simple=True, separator="/")
         'layers/0/w'
+
+    See Also:
+        :func:`tree_to_dict` gives the dotted name of every leaf.
     """
     return dotted(kp, separator) if simple else separator.join([str(key) for key in kp])
 
@@ -152,8 +244,14 @@ def dotted(path: Iterable[Any], separator: str = ".") -> str:
     return separator.join([label(key) for key in path])
 
 
+def shortened(path: Sequence[Any]) -> Sequence[Any]:
+    """A path less the middle of a very long one, so that a deep tree's names stay linear in all."""
+    return path if len(path) <= 100 else [*path[:50], "...", *path[-49:]]
+
+
 def where(path: Sequence[Any]) -> str:
     """A path for an error message: never empty and never long."""
     if len(path) > 16:
-        return f"{clip(keystr(path[:6]), 50)}...{clip(keystr(path[-6:]), 50)} (depth {len(path):,})"
-    return clip(keystr(path), 130) or "the root"
+        ends = [clip(printable(keystr(part)), 50) for part in (path[:6], path[-6:])]
+        return f"{'...'.join(ends)} (depth {len(path):,})"
+    return clip(printable(keystr(path)), 130) or "the root"

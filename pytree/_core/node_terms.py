@@ -1,11 +1,14 @@
 """Between a node and the terms of TreeSpec's constructor, which is how users and pickles see it."""
 
+import enum
 from collections import defaultdict, deque, namedtuple
 from typing import Any
 
+from .carried import Carried
 from .describe import describe
-from .nodes import DICTS, Context, Node
+from .nodes import DICTS, Context, Node, NoKey
 from .registry import lookup, spec_context
+from .text import name_of
 from .tuples import is_namedtuple_class, structseq
 
 
@@ -31,6 +34,8 @@ def make_node(kind: Any, context: Context, arity: int) -> Node:
         fits = _is_sequence(context, 2) and _are_keys(context[1], arity)
         fits = fits and (context[0] is None or callable(context[0]))
         context = fits and (context[0], tuple(context[1]))
+    elif kind in DICTS and arity and isinstance(context, enum.Enum):
+        fits, context = True, (NoKey(context),) * arity
     elif kind in DICTS:
         fits, wanted = _are_keys(context, arity), "a list with one distinct key for each child"
         context = fits and tuple(context)
@@ -44,10 +49,13 @@ def make_node(kind: Any, context: Context, arity: int) -> Node:
         wanted = f"[field names, names of None fields] for the fields {nodedef.fields.order}"
         fits = _are_fields(context, arity)
         context = fits and tuple([tuple(part) for part in context])
+    elif nodedef is not None and nodedef.carries:
+        wanted = "what the context of one of its specs gives"
+        fits = type(context) is Carried and len(context.keys(arity)) == arity
     else:
         fits, wanted = True, ""
     if not fits:
-        raise ValueError(f"The context of a {kind.__name__} of size {arity} must be {wanted}.")
+        raise ValueError(f"The context of a {name_of(kind)} of size {arity} must be {wanted}.")
     return kind, arity, context
 
 

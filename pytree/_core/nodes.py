@@ -6,8 +6,10 @@ A structure is one flat tuple in pre-order. A leaf is None and a container is
 
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from .carried import Carried
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
 from .text import printable
 
@@ -57,6 +59,17 @@ class NodeDef(NamedTuple):
     from_dumpable: FromDumpableContextFn | None = None
     pretty: PrettyFn | None = None
     constant: bool = False
+    carries: bool = False  # its context is a `Carried`
+
+
+@dataclass
+class NoKey:
+    """Each key of a dict's spec that was given an enum for its keys, as torch allows.
+
+    Such a spec compares and dumps. As in torch it builds no dict, for this cannot be hashed.
+    """
+
+    context: Any
 
 
 def _flatten_sequence(obj: Any) -> tuple[list[Any], None]:
@@ -113,8 +126,9 @@ def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:
     if kind is namedtuple and len(context._fields) == arity:
         return [GetAttrKey(name) for name in context._fields]
     if nodedef is not None and nodedef.fields is not None:
-        return [GetAttrKey(name) for name in context[0]]
-    return positions(arity)
+        names, *_ = context
+        return [GetAttrKey(name) for name in names]
+    return context.keys(arity) if type(context) is Carried else positions(arity)
 
 
 def public_context(kind: Any, context: Any, nodedef: NodeDef | None) -> Context:
@@ -122,7 +136,7 @@ def public_context(kind: Any, context: Any, nodedef: NodeDef | None) -> Context:
     if kind is defaultdict:
         return [context[0], list(context[1])]
     if kind in DICTS:
-        return list(context)
+        return context[0].context if context and type(context[0]) is NoKey else list(context)
     if nodedef is not None and nodedef.fields is not None:
         return [list(part) for part in context]
     return context

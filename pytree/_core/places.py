@@ -1,20 +1,22 @@
 """Finding the place that a name stands for, in a live tree or in a saved file."""
 
-from collections.abc import Sequence
-from typing import Any
+import bisect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from .describe import describe
-from .keys import NOT_A_KEY, adopt, dotted, label, where
+from .keys import NOT_A_KEY, adopt, dotted, keystr, label, where
 from .preorder import preorder
 from .text import clip
+
+_Keyed: TypeAlias = tuple[Sequence[Any], Sequence[Any]]
+_SEARCHED = 200_000  # names, for near matches
 
 
 class Outline:
     """A tree whose nodes are numbered in pre-order, made from each one's keys (None for a leaf)."""
 
-    def __init__(self, keys: Sequence[Sequence[Any] | None], separator: str = ".") -> None:
-        self.separator = separator
-        self._tables: dict[int, tuple[dict[Any, list[int]], list[int]]] = {}
+    def __init__(self, keys: Sequence[Sequence[Any] | None]) -> None:
         self.keys = keys
         self.steps = list(preorder([len(own or ()) for own in keys]))
         self.children: list[list[int]] = [[] for _ in keys]
@@ -25,7 +27,7 @@ class Outline:
             for number in step.closed:
                 self.ends[number] = step.number + 1
 
-    def branches(self, number: int) -> tuple[Sequence[Any], Sequence[int]] | None:
+    def branches(self, number: int) -> _Keyed | None:
         """The keys and the numbers of a node's children, or None for a leaf."""
         keys = self.keys[number]
         return None if keys is None else (keys, self.children[number])
@@ -39,73 +41,130 @@ class Outline:
             number = step.parent
         return path[::-1]
 
-    def find(self, name: Any) -> int:
-        """The node that a dotted name or a key path names."""
-        if isinstance(name, str):
-            found = self._named(name)
-        elif isinstance(name, (tuple, list)):
-            found = [0]
-            for key in name:
-                found = [child for at in found for child in self._with_key(at, adopt(key))]
-        else:
+
+class Group(dict[str, Any]):
+    """The entries of a flat dict whose keys begin alike, each under the rest of its key."""
+
+
+class _Found(NamedTuple):
+    node: Any
+    parent: "_Found | None" = None
+    key: Any = None
+
+    def path(self) -> list[Any]:
+        keys, found = [], self
+        while found.parent is not None:
+            keys.append(found.key)
+            found = found.parent
+        return keys[::-1]
+
+
+class Finder:
+    """Finds nodes by key path, by dotted name, or by the text of `keystr`.
+
+    A node is whatever `branches` takes and gives. Only those on the way to a name are opened.
+    """
+
+    def __init__(
+        self, root: Any, branches: Callable[[Any], _Keyed | None], separator: str = "."
+    ) -> None:
+        self.root, self.branches, self.separator = _Found(root), branches, separator
+        self._tables: dict[tuple[int, bool], tuple[dict[str, list[_Found]], list[int]]] = {}
+
+    def find(self, name: Any) -> Any:
+        """The node that a name stands for, or a `Group` of nodes."""
+        if not isinstance(name, (str, tuple, list)):
             raise TypeError(f"Expected a dotted name or a key path, not {describe(name)}.")
+        if isinstance(name, str):
+            searches = [(name, True), ("" if name in ("the root", "(root)") else name, False)]
+            found = self._named(*searches[0])[0] or self._named(*searches[1])[0]
+        else:
+            keys, found = [adopt(key) for key in name], [self.root]
+            for key in keys:
+                alike = [c for at in found for c in self._table(at, True)[0].get(label(key), ())]
+                found = [child for child in alike if child.key == key]
+            searches = [(keystr(keys), False)]
         # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
-        found = [index for index in found if self.keys[index] is None] or found
-        if not found:
-            raise KeyError(self._unknown(name))
         if len(found) > 1:
-            first, second = (where(self.path(index)) for index in sorted(found)[:2])
+            found = [one for one in found if self.branches(one.node) is None] or found
+        if len(found) > 1:
+            first, second = (where(one.path()) for one in found[:2])
             raise ValueError(f"{describe(name)} names both {first} and {second}. Use a key path.")
-        return found[0]
+        if found:
+            return found[0].node
+        for text, simple in searches:
+            if group := self._group(text, simple, name):
+                return group
+        raise KeyError(self._unknown(name))
 
-    def _table(self, index: int) -> tuple[dict[Any, list[int]], list[int]]:
-        """A container's children by label, and the lengths of those labels."""
-        if index not in self._tables:
-            table: dict[Any, list[int]] = {}
-            for key, child in zip(self.keys[index] or (), self.children[index], strict=True):
-                table.setdefault(label(key), []).append(child)
-            self._tables[index] = table, sorted({len(text) for text in table})
-        return self._tables[index]
+    def _table(self, at: _Found, simple: bool) -> tuple[dict[str, list[_Found]], list[int]]:
+        """A container's children by the text of their keys, and the lengths of those texts."""
+        if (id(at), simple) not in self._tables:
+            table: dict[str, list[_Found]] = {}
+            keys, children = self.branches(at.node) or ((), ())
+            for key, child in zip(keys, children, strict=True):
+                text = label(key) if simple else str(key)
+                table.setdefault(text, []).append(_Found(child, at, key))
+            self._tables[id(at), simple] = table, sorted({len(text) for text in table})
+        return self._tables[id(at), simple]
 
-    def _with_key(self, index: int, key: Any) -> list[int]:
-        keys = self.keys[index] or ()
-        alike = self._table(index)[0].get(label(key), [])
-        return [child for child in alike if keys[self.steps[child].position] == key]
-
-    def _named(self, name: str) -> list[int]:
+    def _named(self, name: str, simple: bool) -> tuple[list[_Found], list[tuple[_Found, int]]]:
+        """What a name stands for, and each container on the way with the length that led there."""
         # A key may hold the separator, as a state_dict's do, so splitting the name is not enough.
-        found = [] if name else [0]
-        pending = [(0, 0)]
-        while pending:
-            index, start = pending.pop()
-            table, lengths = self._table(index)
+        separator = self.separator if simple else ""
+        found = [] if name else [self.root]
+        reached = [(self.root, 0)]
+        for at, start in reached:
+            table, lengths = self._table(at, simple)
             for end in [start + length for length in lengths if start + length <= len(name)]:
                 for child in table.get(name[start:end], ()):
                     if end == len(name):
                         found.append(child)
-                    if name.startswith(self.separator, end):
-                        pending.append((child, end + len(self.separator)))
-        return found
+                    if name.startswith(separator, end) and (separator or start < end < len(name)):
+                        reached.append((child, end + len(separator)))
+        return found, reached
+
+    def _group(self, text: str, simple: bool, name: Any) -> Group:
+        group = Group()
+        for at, start in self._named(text, simple)[1]:
+            # The text of a key ends in a quote and a bracket.
+            stem = (text[start:] if simple else text[start:-2]) + self.separator
+            for own, (child, *_) in self._table(at, simple)[0].items():
+                key = getattr(child.key, "key", None)
+                if self.separator and own.startswith(stem) and isinstance(key, str):
+                    rest = key.split(self.separator, stem.count(self.separator))[-1]
+                    if rest in group:
+                        raise ValueError(f"{describe(name)} names two places. Use a key path.")
+                    group[rest] = child.node
+        return group
 
     def _unknown(self, name: Any) -> str:
-        import difflib  # here, to keep `import pytree` quick
-
         text = name
         if not isinstance(name, str):
             for key in name:
                 if not hasattr(adopt(key), "get"):
                     return NOT_A_KEY.format(describe(key)) + " A dotted name works too."
             text = dotted(name, self.separator)
-        names = [""]
-        for index in range(1, len(self.keys)):
-            _, parent, position, *_ = self.steps[index]
-            own = label((self.keys[parent] or ())[position])
-            names.append((names[parent] + self.separator + own if parent else own)[:200])
-        # difflib is slow, so in a large tree it sees only the names that sort near this one.
-        ranked = sorted({*names[1:], text})
-        at = ranked.index(text)
-        near = difflib.get_close_matches(text[:200], ranked[max(at - 500, 0) : at + 500], n=4)
-        near = [other for other in near if other != text or text in names][:3]
+        names, level = set[str](), [("", self.root.node)]
+        while level and len(names) < _SEARCHED:
+            below = []
+            for start, node in level:
+                for key, child in zip(*self.branches(node) or ((), ()), strict=True):
+                    own = start + label(key)
+                    if own not in names and len(own) < 200:
+                        below.append((own + self.separator, child))
+                    names |= {own, own.rpartition(self.separator or ".")[0] or own}
+            level = below
         shown = repr(clip(name, 100)) if isinstance(name, str) else where(name)
-        hint = ", ".join([repr(clip(text, 100)) for text in near])
-        return f"The tree has nothing at {shown}." + (f" Did you mean {hint}?" if near else "")
+        return f"The tree has nothing at {shown}.{near_matches(text, names)}"
+
+
+def near_matches(text: str, names: Iterable[str]) -> str:
+    """A sentence that offers the names most like a text, or nothing."""
+    import difflib  # here, to keep `import pytree` quick
+
+    # difflib is slow, so in a large tree it sees only the names that sort near this one.
+    ranked = sorted(names)
+    at = bisect.bisect(ranked, text)
+    near = difflib.get_close_matches(text[:200], ranked[max(at - 500, 0) : at + 500], n=3)
+    return f" Did you mean {', '.join([repr(clip(n, 100)) for n in near])}?" if near else ""

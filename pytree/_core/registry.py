@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .describe import describe
 from .nodes import BUILTINS, NAMEDTUPLE, Context, Node, NodeDef, PrettyFn, node_keys, public_context
+from .text import name_of
 from .tuples import is_namedtuple_class
 
 
@@ -88,14 +89,14 @@ def check_options(cls: Any, name: Any, **functions: Any) -> str:
     if not isinstance(cls, type):
         raise TypeError(f"Only a class can be registered, not {describe(cls)}.")
     if cls in BUILTINS:
-        raise ValueError(f"{cls.__name__} is already registered: it is a built-in node type.")
+        raise ValueError(f"{name_of(cls)} is already registered: it is a built-in node type.")
     for option, function in functions.items():
         if function is not None and not callable(function):
-            raise TypeError(f"{option} for {cls.__name__} must be callable.")
+            raise TypeError(f"{option} for {name_of(cls)} must be callable.")
     if name is None:
         return default_name(cls)
     if not isinstance(name, str):
-        raise TypeError(f"serialized_type_name for {cls.__name__} must be a str.")
+        raise TypeError(f"serialized_type_name for {name_of(cls)} must be a str.")
     if any(name == builtin.name for builtin in BUILTINS.values()):
         raise ValueError(f"The serialized name {name!r} belongs to a built-in node type.")
     return name
@@ -106,8 +107,8 @@ def register(cls: type, definition: NodeDef | LeafDef, *, replace: bool = False)
     with LOCK:
         if cls in NODES and not replace:
             raise ValueError(
-                f"{cls.__name__} is already registered as a pytree node. "
-                f"Call unregister_pytree_node({cls.__name__}) first to change that."
+                f"{name_of(cls)} is already registered as a pytree node. "
+                f"Call unregister_pytree_node({name_of(cls)}) first to change that."
             )
         previous = NODES.get(cls) or LEAVES.get(cls)
         try:
@@ -147,9 +148,21 @@ def is_registered(cls: type) -> bool:
     That covers the built-in containers, namedtuples, classes registered here, and the types that
     torch (or JAX, after :func:`share_with`) knows.
 
+    Args:
+        cls: The exact class. A registered base does not count.
+
+    Returns:
+        True if a map would open an instance.
+
+    Raises:
+        TypeError: ``cls`` is not a class.
+
     Example:
         >>> pytree.is_registered(dict), pytree.is_registered(set)
         (True, False)
+
+    See Also:
+        :func:`tree_is_leaf` asks it of a value, and :func:`register_container` makes it true.
     """
     if not isinstance(cls, type) and cls is not namedtuple:
         raise TypeError(f"is_registered takes a class, not {describe(cls)}.")
@@ -162,6 +175,9 @@ def unregister_pytree_node(cls: type) -> None:
     The class also leaves torch's registry, if this package put it there. JAX cannot forget a
     class, so one that was shared stays a node in JAX. This undoes :func:`register_leaf` too.
 
+    Args:
+        cls: A class that was registered through this package, in any way.
+
     Raises:
         ValueError: ``cls`` is built in, or was not registered through this package.
 
@@ -172,6 +188,9 @@ def unregister_pytree_node(cls: type) -> None:
         >>> pytree.unregister_pytree_node(Box)
         >>> pytree.tree_leaves(Box(1))
         [Box(value=1)]
+
+    See Also:
+        :func:`is_registered` tells whether a class is a container.
     """
     with LOCK:
         if cls in BUILTINS or not (cls in NODES or cls in LEAVES):

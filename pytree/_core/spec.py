@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import explain, torch_spec
+from .compiling import traced_as, tracing
 from .describe import describe
-from .engine import engine, python, traced_as, tracing
+from .engine import engine, python
 from .node_terms import make_node, node_terms
 from .nodes import DICTS, Context, Nodes, PyTree, dict_keys
 from .preorder import subtree_end

@@ -4,6 +4,7 @@ from collections import defaultdict, deque, namedtuple
 from collections.abc import Sequence
 from typing import Any
 
+from .carried import Carried
 from .describe import describe, prefix
 from .keys import MappingKey
 from .nodes import DICTS, Node, Nodes, dict_keys, type_name
@@ -43,7 +44,7 @@ def punctuation(
 def settings(node: Node) -> list[str]:
     """What a custom node holds besides its children, as `name=value` texts."""
     kind, _, context = node
-    if context is None or kind in (*DICTS, deque, namedtuple):
+    if context is None or type(context) is Carried or kind in (*DICTS, deque, namedtuple):
         return []
     nodedef = lookup(kind)
     if nodedef is None or nodedef.fields is None:

@@ -26,6 +26,11 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def name_of(cls: type) -> str:
+    """The name of a class."""
+    return clip(printable(cls.__name__), 60)
+
+
 def class_name(obj: object) -> str:
     """The name of a value's class."""
-    return clip(printable(type(obj).__name__), 60)
+    return name_of(type(obj))

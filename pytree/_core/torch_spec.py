@@ -29,7 +29,7 @@ def to_nodes(spec: Any) -> Nodes:
         spec = pending.pop()
         context = spec.unflatten([]) if spec.type in constants else spec.context
         nodes.append(None if spec.is_leaf() else make_node(spec.type, context, spec.num_children))
-        pending += reversed(spec.children())
+        pending += reversed(spec.children() if hasattr(spec, "children") else spec.children_specs)
     return nodes
 
 
@@ -37,7 +37,7 @@ def from_nodes(nodes: Nodes) -> Any:
     """The inverse of `to_nodes`."""
     module = importlib.import_module(MODULE)
     share_classes()
-    stack, leaf = [], module.treespec_leaf()
+    stack, leaf = [], module.tree_structure(0)
     for node in reversed(nodes):
         if node is None:
             stack.append(leaf)

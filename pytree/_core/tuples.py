@@ -13,11 +13,17 @@ class structseq(tuple[T_co, ...]):
     ``TreeSpec(structseq, cls, children)`` means the same as ``TreeSpec(cls, None, children)``.
     It has no instances and no subclasses.
 
+    Raises:
+        NotImplementedError: It is called.
+
     Example:
         >>> leaf = pytree.treespec_leaf()
         >>> spec = pytree.TreeSpec(pytree.structseq, torch.return_types.sort, [leaf, leaf])
         >>> spec == pytree.tree_structure(torch.sort(torch.ones(2)))
         True
+
+    See Also:
+        :func:`is_structseq_class` tells such types.
     """
 
     __slots__ = ()
@@ -32,9 +38,18 @@ class structseq(tuple[T_co, ...]):
 def is_namedtuple_class(cls: type) -> bool:
     """Return whether ``cls`` is a namedtuple class or a subclass of one.
 
+    Args:
+        cls: Any value.
+
+    Returns:
+        False for an instance, and for all else that is not such a class.
+
     Example:
         >>> pytree.is_namedtuple_class(collections.namedtuple("Point", "x y"))
         True
+
+    See Also:
+        :func:`is_namedtuple_instance` asks it of an instance, and :func:`is_namedtuple` of either.
     """
     if not (isinstance(cls, type) and issubclass(cls, tuple)):
         return False
@@ -50,10 +65,19 @@ def is_namedtuple_class(cls: type) -> bool:
 def is_namedtuple_instance(obj: object) -> bool:
     """Return whether ``obj`` is an instance of a namedtuple class.
 
+    Args:
+        obj: Any value.
+
+    Returns:
+        False for the class itself, and for a plain tuple.
+
     Example:
         >>> Point = collections.namedtuple("Point", "x y")
         >>> pytree.is_namedtuple_instance(Point(1, 2)), pytree.is_namedtuple_instance(Point)
         (True, False)
+
+    See Also:
+        :func:`is_namedtuple_class` asks it of a class, and :func:`is_namedtuple` of either.
     """
     return is_namedtuple_class(type(obj))
 
@@ -61,10 +85,19 @@ def is_namedtuple_instance(obj: object) -> bool:
 def is_namedtuple(obj: object) -> bool:
     """Return whether ``obj`` is a namedtuple class or an instance of one.
 
+    Args:
+        obj: Any value or class.
+
+    Returns:
+        What :func:`is_namedtuple_class` says of a class, or of any other value's class.
+
     Example:
         >>> Point = collections.namedtuple("Point", "x y")
         >>> [pytree.is_namedtuple(x) for x in (Point, Point(1, 2), (1, 2))]
         [True, True, False]
+
+    See Also:
+        :func:`is_structseq` tells the other kind of named tuple.
     """
     return is_namedtuple_class(obj) if isinstance(obj, type) else is_namedtuple_instance(obj)
 
@@ -74,10 +107,19 @@ def is_structseq_class(cls: type) -> bool:
 
     Such a type is a leaf until it is registered, as those in ``torch.return_types`` are.
 
+    Args:
+        cls: Any value.
+
+    Returns:
+        False for an instance, and for all else that is not such a class.
+
     Example:
         >>> import time
         >>> pytree.is_structseq_class(time.struct_time), pytree.is_structseq_class(tuple)
         (True, False)
+
+    See Also:
+        :func:`is_structseq_instance` asks it of an instance, and :func:`is_structseq` of either.
     """
     if not isinstance(cls, type) or cls.__bases__ != (tuple,) or cls.__flags__ & _BASETYPE_FLAG:
         return False
@@ -88,10 +130,19 @@ def is_structseq_class(cls: type) -> bool:
 def is_structseq_instance(obj: object) -> bool:
     """Return whether ``obj`` is an instance of a struct sequence type.
 
+    Args:
+        obj: Any value.
+
+    Returns:
+        False for the class itself, and for a plain tuple.
+
     Example:
         >>> import time
         >>> pytree.is_structseq_instance(time.gmtime(0))
         True
+
+    See Also:
+        :func:`is_structseq_class` asks it of a class, and :func:`is_structseq` of either.
     """
     return is_structseq_class(type(obj))
 
@@ -99,9 +150,18 @@ def is_structseq_instance(obj: object) -> bool:
 def is_structseq(obj: object) -> bool:
     """Return whether ``obj`` is a struct sequence type or an instance of one.
 
+    Args:
+        obj: Any value or class.
+
+    Returns:
+        What :func:`is_structseq_class` says of a class, or of any other value's class.
+
     Example:
         >>> import time
         >>> [pytree.is_structseq(x) for x in (time.struct_time, time.gmtime(0), (1, 2))]
         [True, True, False]
+
+    See Also:
+        :func:`is_namedtuple` tells the other kind of named tuple.
     """
     return is_structseq_class(obj) if isinstance(obj, type) else is_structseq_instance(obj)

@@ -15,7 +15,9 @@ def _keyed(trail: list[Any], path: list[Any]) -> list[Any]:
     return [key_at(obj, step) if type(step) is int else step for obj, step in steps]
 
 
-def walk(tree: Any, visit: Callable[[Any, list[Any]], Branches | None]) -> Iterator[Any]:
+def walk(
+    tree: Any, visit: Callable[[Any, list[Any]], Branches | None], doing: str = "reading the value"
+) -> Iterator[Any]:
     """Call `visit(obj, path)` in pre-order, and yield each object for which it returns None.
 
     For a container, `visit` returns the keys and the children. `path` changes as the walk goes
@@ -29,7 +31,7 @@ def walk(tree: Any, visit: Callable[[Any, list[Any]], Branches | None]) -> Itera
         try:
             branches = visit(obj, path)
         except Exception as error:
-            place(error, _keyed(trail, path), "reading the value")
+            place(error, _keyed(trail, path), doing)
             raise
         if branches is None:
             yield obj

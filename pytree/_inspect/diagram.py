@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 from .._core import torch_spec
 from .._core.children import child_keys, split
 from .._core.keys import MappingKey, label
-from .._core.nodes import IsLeaf, Node, node_keys, type_name
-from .._core.registry import lookup
+from .._core.nodes import IsLeaf, Node, type_name
+from .._core.registry import lookup, spec_keys
 from .._core.spec import TreeSpec, as_spec
-from .._core.spec_text import settings
+from .._core.spec_text import constant_text, settings
 from .._core.text import clip, printable
 from .printer import one_line
 
@@ -33,21 +33,23 @@ _Box: TypeAlias = tuple[str, int | None, Sequence[Any], Any]
 
 
 def _container(node: Node, keys: Sequence[Any], child: Any) -> _Box:
-    if getattr(lookup(node[0]), "constant", False):
-        return one_line(node[2]), 0, (), None
-    return " ".join([type_name(node), *settings(node)]), node[1], keys, child
+    if (text := constant_text(node)) is not None:
+        return text, 0, (), None
+    _, arity, _ = node
+    return " ".join([type_name(node), *settings(node)]), arity, keys, child
 
 
 def _shown(node: Node) -> Node:
     """A long sequence cut short, so that no keys are made for children that are not drawn."""
-    return (node[0], min(node[1], _MAX_CHILDREN), None) if node[0] in (list, tuple) else node
+    kind, arity, _ = node
+    return (kind, min(arity, _MAX_CHILDREN), None) if kind in (list, tuple) else node
 
 
 def _spec_box(spec: TreeSpec) -> _Box:
     node = spec._nodes[0]
     if node is None:
         return "*", None, (), None
-    return _container(node, node_keys(_shown(node), lookup(node[0])), spec.child)
+    return _container(node, spec_keys(_shown(node)), spec.child)
 
 
 def _tree_box(obj: Any, is_leaf: IsLeaf) -> _Box:
@@ -77,8 +79,15 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
     A large tree is cut from the bottom, to eight children a container and about sixty boxes, with
     a count of what is left out.
 
+    Args:
+        tree_or_spec: Any tree, or one of this package's specs or torch's.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
     Returns:
         An object that JupyterLab draws. ``str()`` of it is the Mermaid source.
+
+    Raises:
+        TypeError: A flatten function does not return ``(children, context)``.
 
     Example:
         >>> print(pytree.tree_diagram({"step": 100}))
@@ -86,6 +95,9 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
           n0["dict"]
           n1(["100"])
           n0 -->|"step"| n1
+
+    See Also:
+        :func:`tree_pprint` shows the same as text.
     """
     is_spec = isinstance(tree_or_spec, TreeSpec) or torch_spec.is_one(tree_or_spec)
     boxes, edges = [], []

@@ -13,7 +13,7 @@ from .._core.keys import GetAttrKey
 from .._core.nodes import IsLeaf, NodeDef, PyTree
 from .._core.registry import LEAVES, NODES, lookup
 from .._core.spec_text import punctuation
-from .._core.text import class_name, clip, printable_lines
+from .._core.text import class_name, clip, name_of, printable_lines
 from .._core.walk import Branches, visit_all
 
 _INDENT = 2
@@ -44,16 +44,15 @@ def _parts(obj: Any, nodedef: NodeDef | None) -> Level | str | None:
             return printable_lines(shown)
         if not isinstance(shown, Mapping):
             raise located(
-                f"The pretty_fn of {cls.__name__} must return a str or a mapping, "
+                f"The pretty_fn of {name_of(cls)} must return a str or a mapping, "
                 f"not {describe(shown)}."
             )
         keys = [GetAttrKey(str(name)) for name in shown]
         return Level((cls, len(keys), None), keys, list(shown.values()))
     if nodedef is not None and not nodedef.constant:
         return entries(obj, nodedef)
-    source = facts.library(obj)
-    if source is not None and not facts.is_numpy_scalar(obj):
-        return facts.array_text(obj, source)
+    if facts.is_shaped(obj) and not facts.is_numpy_scalar(obj):
+        return facts.array_text(obj)
     inside = contents(obj)  # the repr of such a value would print the arrays inside it
     return inside and Level((cls, len(inside[0]), None), *inside)
 
@@ -161,9 +160,20 @@ def tree_pformat(
         max_depth: How many levels of containers to open, or ``None`` for all.
         is_leaf: Where it returns true, the value is shown as one leaf.
 
+    Returns:
+        The text, with no newline at its end.
+
+    Raises:
+        ValueError: A limit is negative.
+        TypeError: A ``pretty_fn`` returns neither a string nor a mapping.
+        RecursionError: ``max_depth`` is ``None`` and the tree is too deep.
+
     Example:
         >>> pytree.tree_pformat({"w": torch.ones(64, 128), "steps": [1, 2, 3]}, max_children=2)
         "{'w': f32[64,128], 'steps': [1, 2, ... 1 more]}"
+
+    See Also:
+        :func:`tree_pprint` prints it, and :func:`tree_summary` adds sizes.
     """
     for name, limit in (("width", width), ("max_children", max_children), ("max_depth", max_depth)):
         if limit is not None and limit < 0:
@@ -182,6 +192,20 @@ def tree_pprint(
 ) -> None:
     """Print what :func:`tree_pformat` returns, to standard output or to ``file``.
 
+    Args:
+        tree: Any value.
+        width: A container that does not fit this many columns gets a line for each child.
+        max_children: How many children of a container to show; the rest are counted. ``None``
+            shows them all, and also leaves long reprs whole.
+        max_depth: How many levels of containers to open, or ``None`` for all.
+        is_leaf: Where it returns true, the value is shown as one leaf.
+        file: Where to write. By default, that is standard output.
+
+    Raises:
+        ValueError: A limit is negative.
+        TypeError: A ``pretty_fn`` returns neither a string nor a mapping.
+        RecursionError: ``max_depth`` is ``None`` and the tree is too deep.
+
     Example:
         >>> state = {"w": torch.ones(4, 2, requires_grad=True), "step": 3}
         >>> pytree.tree_pprint(state, width=40)
@@ -189,6 +213,9 @@ def tree_pprint(
           'w': f32[4,2] (requires_grad),
           'step': 3,
         }
+
+    See Also:
+        :func:`tree_pformat` returns the text, and :func:`tree_diagram` draws the tree.
     """
     limits = {"width": width, "max_children": max_children, "max_depth": max_depth}
     print(tree_pformat(tree, is_leaf=is_leaf, **limits), file=file)  # type: ignore[arg-type]

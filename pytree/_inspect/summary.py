@@ -1,21 +1,50 @@
 """A table of a tree's leaves and their sizes."""
 
-import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._arrays import facts
-from .._arrays.dtypes import has_state_dict
-from .._core.attributes import contents
+from .._arrays import facts, memory
+from .._core.children import expand
 from .._core.describe import short_dtype
-from .._core.engine import engine
-from .._core.keys import KeyPath, keystr, where
+from .._core.keys import MappingKey, dotted, keystr, shortened, where
 from .._core.nodes import IsLeaf, PyTree
-from .._core.registry import LEAVES, lookup
-from .._core.spec import TreeSpec
-from .._core.text import clip, count
+from .._core.text import class_name, clip, count
+from .._core.walk import Branches, visit_all
+from .advice import advice, hides
 from .printer import one_line
-from .table import MAX_ROWS, Table
+from .table import MAX_ROWS, Table, table
+
+
+class Summary:
+    """What :func:`tree_summary` returns. It prints as text, and shows as a table in a notebook.
+
+    Attributes:
+        num_elements: The elements in all the arrays, with tied ones counted once.
+        num_bytes: Their size in bytes.
+        rows: A list with a dict for every row, ready for ``pandas.DataFrame``. The keys are
+            ``path``, ``name`` (dotted), ``shape`` (a tuple, or ``None`` unless the row is one
+            array), ``dtype``, ``leaves``, ``elements``, ``bytes``, ``tied_to`` (a path or
+            ``None``) and ``note``.
+
+    Example:
+        >>> summary = pytree.tree_summary({"w": torch.ones(2, 3), "b": torch.ones(2)})
+        >>> summary.num_bytes, [(row["name"], row["shape"]) for row in summary.rows]
+        (32, [('w', (2, 3)), ('b', (2,))])
+
+    See Also:
+        :func:`tree_pprint` shows the nesting instead.
+    """
+
+    num_elements: int
+    num_bytes: int
+    rows: list[dict[str, Any]]
+    _table: Table
+
+    def __repr__(self) -> str:
+        return self._table.text()
+
+    def _repr_html_(self) -> str:
+        return self._table.html()
 
 
 def _size(number: float) -> str:
@@ -26,75 +55,125 @@ def _size(number: float) -> str:
     return f"{number:,.1f} TB"
 
 
-def _totals(leaves: Sequence[Any]) -> tuple[int, int]:
-    """Elements and bytes, with tied arrays counted once."""
-    distinct = {facts.footprint(leaf): leaf for leaf in leaves if facts.library(leaf)}
-    counts = [(facts.elements(leaf), leaf.dtype.itemsize) for leaf in distinct.values()]
-    return sum([n for n, _ in counts]), sum([n * size for n, size in counts])
+class _Row:
+    """One leaf, or all the leaves under one path."""
+
+    def __init__(self, path: Sequence[Any], is_group: bool) -> None:
+        self.path, self.is_group = tuple(shortened(path)), is_group
+        self.leaves: list[Any] = []
+        self.arrays: dict[Hashable, Any] = {}  # tied ones once
+        self.tied_to: Sequence[Any] | None = None
+        self.note = ""
+
+    def totals(self) -> tuple[int, int]:
+        arrays = self.arrays.values()
+        return sum(map(facts.elements, arrays)), sum(map(facts.size_in_bytes, arrays))
+
+    def record(self) -> dict[str, Any]:
+        first, alone = self.leaves[0], not self.is_group
+        dtypes = dict.fromkeys([facts.dtype_name(array) for array in self.arrays.values()])
+        elements, size = self.totals()
+        return {
+            "path": keystr(self.path),
+            "name": dotted(self.path),
+            "shape": facts.shape(first) if alone and dtypes else None,
+            "dtype": class_name(first) if alone and not dtypes else ", ".join(dtypes),
+            "leaves": len(self.leaves),
+            "elements": elements,
+            "bytes": size,
+            "tied_to": None if self.tied_to is None else keystr(self.tied_to),
+            "note": self.note,
+        }
+
+    def cells(self) -> list[str]:
+        first, note = self.leaves[0], self.note
+        dtypes = ", ".join(dict.fromkeys([short_dtype(array) for array in self.arrays.values()]))
+        if self.is_group:
+            shape = count(len(self.leaves), "leaf", "leaves")
+        elif self.arrays:
+            shape = facts.shape_text(first)
+        else:
+            shape, dtypes, note = "", class_name(first), note or clip(one_line(first), 40)
+        elements, size = self.totals()
+        sizes = [f"{elements:,}", _size(size)] if self.arrays else ["", ""]
+        return [keystr(self.path) or "(root)", shape, dtypes, *sizes, note]
 
 
-def _row(path: KeyPath, leaves: Sequence[Any], is_group: bool, note: str) -> list[str]:
-    held = [leaf for leaf in leaves if facts.library(leaf)]
-    dtypes = ", ".join(dict.fromkeys([short_dtype(leaf) for leaf in held]))
-    if is_group:
-        shape = count(len(leaves), "leaf", "leaves")
-    elif held:
-        shape = facts.shape_text(held[0])
-    else:
-        shape, dtypes = "", type(leaves[0]).__name__
-        note = note or clip(one_line(leaves[0]), 40)
-    elements, size = _totals(held)
-    sizes = [f"{elements:,}", _size(size)] if held else ["", ""]
-    return [keystr(path) or "(root)", shape, dtypes, *sizes, note]
+class _Survey:
+    def __init__(self, depth: int | None, is_leaf: IsLeaf) -> None:
+        self.depth, self.is_leaf = depth, is_leaf
+        self.rows: dict[Hashable, _Row] = {}
+        self.all = _Row((), True)
+        self.owners: dict[Hashable, _Row] = {}
+        self.advice: dict[type, str] = {}
+        self.barren: dict[int, Any] = {}
+        # For each value on the way down: its number, its depth with dotted keys counted by their
+        # parts, and the row that it falls in, as (identity, path), if it is past the depth asked.
+        self.above: list[tuple[int, int, Any]] = []
+        self.visited = 0
 
+    def visit(self, obj: Any, path: list[Any]) -> Branches | None:
+        self.visited += 1
+        del self.above[len(path) :]
+        parent, depth, group = self.above[-1] if path else (0, 0, None)
+        if path and group is None and self.depth is not None:
+            key = path[-1].key if isinstance(path[-1], MappingKey) else None
+            parts = key.split(".") if isinstance(key, str) else [""]
+            if depth == self.depth:
+                group = parent, path[:-1]
+            elif depth + len(parts) > self.depth:
+                first: Any = MappingKey(".".join(parts[: self.depth - depth]))
+                group = (parent, first), [*path[:-1], first]
+            depth += len(parts)
+        self.above.append((self.visited, depth, group))
+        if level := expand(obj, self.is_leaf):
+            return level.keys, level.children
+        identity, own_path = group or (self.visited, path)
+        if identity not in self.rows:
+            self.rows[identity] = _Row(own_path, group is not None)
+        self.add(self.rows[identity], obj, path)
+        return None
 
-def _hides(leaf: Any) -> bool:
-    cls = type(leaf)
-    holds = has_state_dict(leaf) or contents(leaf) is not None
-    return holds and cls not in LEAVES and lookup(cls) is None
-
-
-def _advice(path: KeyPath, leaf: Any) -> str:
-    name = type(leaf).__name__
-    if has_state_dict(leaf):
-        return f"{name} at {where(path)} is a leaf, so it hides its content. Use its .state_dict()."
-    if dataclasses.is_dataclass(leaf) and not isinstance(leaf, Mapping):
-        fix = f"pytree.register_dataclass({name})"
-    else:
-        fix = f"pytree.register_pytree_node({name}, flatten_fn, unflatten_fn)"
-    return f"{name} at {where(path)} is not registered, so it hides its content. Call {fix}."
-
-
-class Summary:
-    """What :func:`tree_summary` returns: a table with totals."""
-
-    def __init__(self, table: Table, num_elements: int, num_bytes: int) -> None:
-        self._table = table
-        self.num_elements = num_elements
-        self.num_bytes = num_bytes
-
-    def __repr__(self) -> str:
-        return self._table.text()
-
-    def _repr_html_(self) -> str:
-        return self._table.html()
+    def add(self, row: _Row, leaf: Any, path: list[Any]) -> None:
+        row.leaves.append(leaf)
+        self.all.leaves.append(leaf)
+        if facts.is_shaped(leaf):
+            # One shape or one scalar may stand in many places, and that ties nothing.
+            has_memory = facts.library(leaf) and not facts.is_numpy_scalar(leaf)
+            footprint = memory.footprint(leaf) if has_memory else ("own", self.visited)
+            row.arrays[footprint] = self.all.arrays[footprint] = leaf
+            owner = self.owners.setdefault(footprint, row)
+            if owner is not row and not row.is_group:
+                row.tied_to, row.note = owner.path, f"tied to {where(owner.path)}"
+            elif facts.is_uninitialised(leaf):
+                row.note = "not yet initialised"
+        elif hides(leaf, self.barren):
+            row.note = "hides content"
+            if type(leaf) not in self.advice:
+                self.advice[type(leaf)] = (
+                    f"{class_name(leaf)} at {where(path)} is a leaf, so it hides its content. "
+                    + advice(leaf)
+                )
 
 
 def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = None) -> Summary:
     """Return a table of the shape, dtype, elements and bytes at each path. No data is read.
 
-    It flags leaves that hide content, such as an unregistered dataclass or an ``nn.Module``, and
-    says what to do about them.
+    Anything with a shape and a dtype is counted. A leaf that a map would pass over although it
+    holds arrays, such as a cache, a module or a generator, is flagged, with the line that opens it.
 
     Args:
         tree: Any value.
-        depth: Add up everything below this many levels into one row. By default each leaf has a
-            row. The table shows the first 500.
-        is_leaf: Where it returns true, the value is one leaf.
+        depth: Add up everything below this many levels into one row. Each part of a dotted key
+            is a level. By default each leaf has a row.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
 
     Returns:
-        An object that prints as text and shows as a table in a notebook. Its ``num_elements`` and
-        ``num_bytes`` cover every array, and count tied ones once.
+        The rows and their totals, in which tied arrays count once.
+
+    Raises:
+        ValueError: ``depth`` is negative.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_summary({"w": torch.ones(64, 128), "b": torch.ones(64)})
@@ -103,32 +182,22 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
         ['w']  [64,128]  f32       8,192  32.8 kB
         ['b']  [64]      f32          64    256 B
         2 leaves, 8,256 elements, 33.0 kB
+
+    See Also:
+        :func:`load_lazy` gives a file's tree to summarise without reading it.
     """
     if depth is not None and depth < 0:
         raise ValueError(f"depth cannot be negative, but is {depth}.")
-    pairs, _ = engine.flatten(tree, is_leaf, True, TreeSpec)
-    groups: list[tuple[KeyPath, list[Any], bool, list[str]]] = []
-    owners: dict[Hashable, KeyPath] = {}
-    advice: dict[type, str] = {}
-    for path, leaf in pairs:
-        is_group = depth is not None and len(path) > depth
-        if not (is_group and groups and groups[-1][0] == path[:depth]):
-            groups.append((path[:depth], [], is_group, []))
-        groups[-1][1].append(leaf)
-        if facts.library(leaf):
-            owner = owners.setdefault(facts.footprint(leaf), path)
-            if owner is not path and not is_group:
-                groups[-1][3].append(f"tied to {where(owner)}")
-        elif _hides(leaf):
-            groups[-1][3].append("hides content")
-            if type(leaf) not in advice:
-                advice[type(leaf)] = _advice(path, leaf)
-    rows = [_row(*group[:3], "".join(group[3][:1])) for group in groups[:MAX_ROWS]]
-    elements, size = _totals([leaf for _, leaf in pairs])
-    notes = [f"{count(len(pairs), 'leaf', 'leaves')}, {count(elements, 'element')}, {_size(size)}"]
-    if len(groups) > MAX_ROWS:
-        notes.insert(0, f"... {count(len(groups) - MAX_ROWS, 'more row')}; pass depth= for fewer")
+    survey = _Survey(depth, is_leaf)
+    visit_all(tree, survey.visit)
+    summary, rows = Summary(), list(survey.rows.values())
+    summary.num_elements, summary.num_bytes = survey.all.totals()
+    summary.rows = [row.record() for row in rows]
+    leaves = count(len(survey.all.leaves), "leaf", "leaves")
+    notes = [f"{leaves}, {count(summary.num_elements, 'element')}, {_size(summary.num_bytes)}"]
+    if len(rows) > MAX_ROWS:
+        notes.insert(0, f"... {count(len(rows) - MAX_ROWS, 'more row')}; a depth gives fewer")
     head = ["path", "shape", "dtype", "elements", "bytes", "note"]
-    used = 6 if any(row[5] for row in rows) else 5
-    table = Table(head[:used], [row[:used] for row in rows], [*notes, *advice.values()], (3, 4))
-    return Summary(table, elements, size)
+    cells = [row.cells() for row in rows[:MAX_ROWS]]
+    summary._table = table(head, cells, [*notes, *survey.advice.values()], (3, 4))
+    return summary

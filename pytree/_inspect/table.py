@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._core.text import clip, printable
 
 MAX_ROWS = 500
-_MAX_CELL = 120
+_MAX_CELL = 160
 
 
 def _cell(text: str) -> str:
@@ -39,7 +39,7 @@ class Table(NamedTuple):
                 padding = " " * (widths[index] - _columns(text))
                 cells.append(padding + text if index in self.numeric else text + padding)
             lines.append("  ".join(cells).rstrip())
-        return "\n".join([*(lines if self.rows else ()), *self.notes])
+        return "\n".join([*(lines if self.rows else ()), *map(printable, self.notes)])
 
     def html(self) -> str:
         """The table for a notebook. It sets no colours, so it suits light and dark themes."""
@@ -55,7 +55,15 @@ class Table(NamedTuple):
 
         body = "\n".join([row("td", texts) for texts in self.rows])
         table = f"<table><thead>{row('th', self.head)}</thead><tbody>\n{body}\n</tbody></table>"
-        notes = "".join([f"<p>{html.escape(note)}</p>" for note in self.notes])
+        notes = "".join([f"<p>{html.escape(printable(note))}</p>" for note in self.notes])
         # The last two classes stop MathJax from typesetting a key that has dollar signs.
         classes = "pytree-table tex2jax_ignore mathjax_ignore"
         return f'<div class="{classes}">{table if self.rows else ""}{notes}</div>'
+
+
+def table(
+    head: Sequence[str], rows: list[list[str]], notes: list[str], numeric: Sequence[int] = ()
+) -> Table:
+    """A table that has its last column only if some row uses it."""
+    used = len(head) - (not any(row[-1] for row in rows))
+    return Table(head[:used], [row[:used] for row in rows], notes, numeric)

@@ -15,9 +15,13 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
     needs it. A class that both sides already know keeps each side's own definition. Sharing
     cannot be switched off again, and a second call does nothing.
 
+    Args:
+        framework: ``"torch"`` or ``"jax"``.
+
     Raises:
-        ValueError: The name is neither ``"torch"`` nor ``"jax"``.
+        ValueError: The name is neither of those.
         ImportError: The framework is not installed.
+        RuntimeError: It is too old. The message names the version needed, and nothing changes.
 
     Example:
         >>> @pytree.dataclass
@@ -27,6 +31,9 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
         >>> pytree.share_with("torch")
         >>> torch.utils._pytree.tree_leaves(Pair(1, 2))
         [1, 2]
+
+    See Also:
+        :func:`is_registered` tells what is a container now.
     """
     if framework not in ("torch", "jax"):
         raise ValueError(

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from .._arrays.libraries import require_recent
 from .._core import registry, torch_spec
 from .._core.children import child_keys, split
 from .._core.keys import MappingKey, SequenceKey, label
@@ -123,11 +124,10 @@ def _listen(cls: type, nodedef: NodeDef | None) -> None:
 def share() -> None:
     """Give torch every class registered so far."""
     module = sys.modules[MODULE]
+    require_recent("torch", "Sharing")
     missing = [name for name in NEEDED if not hasattr(module, name)]
     if missing:
-        raise RuntimeError(
-            f"Cannot share with this torch: {MODULE} has no {missing[0]}. Use torch 2.13."
-        )
+        raise RuntimeError(f"Cannot share with this torch: {MODULE} has no {missing[0]}.")
     with registry.LOCK:
         for cls, nodedef in registry.own_nodes():
             if cls not in module.SUPPORTED_NODES:

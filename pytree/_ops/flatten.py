@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._core.children import split
-from .._core.engine import engine, python, traced_as, tracing
+from .._core.compiling import traced_as, tracing
+from .._core.engine import engine, python
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec
@@ -16,14 +17,20 @@ def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeS
 
     Args:
         tree: Any value. One that is not a registered container is a single leaf.
-        is_leaf: Called on each container and leaf. Where it returns true, the value is one leaf.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        ``(leaves, spec)``. Dicts give their values in insertion order, and ``None`` is a leaf.
 
     Raises:
-        RecursionError: The tree holds itself, or is more than 10,000 containers deep.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_flatten({"w": 1, "layers": [2, None]})
         ([1, 2, None], TreeSpec({'w': *, 'layers': [*, *]}))
+
+    See Also:
+        :func:`tree_unflatten` is the inverse, and :func:`tree_flatten_with_path` adds paths.
     """
     return (python if tracing() else engine).flatten(tree, is_leaf, False, TreeSpec)
 
@@ -35,14 +42,21 @@ def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
         leaves: One value for each leaf of the structure.
         treespec: One of this package's specs, or one of torch's.
 
+    Returns:
+        New containers around those very values.
+
     Raises:
         TypeError: ``treespec`` is not a spec.
         ValueError: There are too many or too few leaves.
+        KeyError: A class in the spec is no longer registered.
 
     Example:
         >>> leaves, spec = pytree.tree_flatten({"w": 1, "layers": [2, 3]})
         >>> pytree.tree_unflatten([10 * x for x in leaves], spec)
         {'w': 10, 'layers': [20, 30]}
+
+    See Also:
+        :meth:`TreeSpec.unflatten` is the same as a method.
     """
     if type(treespec) is TreeSpec and type(leaves) is list and len(leaves) == treespec._num_leaves:
         return engine.unflatten(treespec._nodes, leaves)
@@ -62,11 +76,24 @@ traced_as(tree_unflatten, _unflatten)
 def tree_leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
     """Return the leaves of a tree, from left to right.
 
+    Args:
+        tree: Any value. One that is not a registered container is a single leaf.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        A new list. Dicts give their values in insertion order.
+
+    Raises:
+        RecursionError: The tree contains itself, or is too deep.
+
     Example:
         >>> pytree.tree_leaves({"w": 1, "betas": (0.9, 0.99)})
         [1, 0.9, 0.99]
         >>> pytree.tree_leaves({"w": 1, "betas": (0.9, 0.99)}, lambda x: isinstance(x, tuple))
         [1, (0.9, 0.99)]
+
+    See Also:
+        :func:`tree_flatten` also returns the structure.
     """
     return (python if tracing() else engine).leaves(tree, is_leaf)
 
@@ -74,9 +101,22 @@ def tree_leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
 def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
     """Return the structure of a tree, without its leaves.
 
+    Args:
+        tree: Any value. One that is not a registered container is a single leaf.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        A spec, which keeps no leaf alive.
+
+    Raises:
+        RecursionError: The tree contains itself, or is too deep.
+
     Example:
         >>> pytree.tree_structure({"w": 1, "layers": [2, 3]})
         TreeSpec({'w': *, 'layers': [*, *]})
+
+    See Also:
+        :func:`tree_flatten` also returns the leaves.
     """
     return tree_flatten(tree, is_leaf)[1]
 
@@ -86,9 +126,22 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
 
     To read all of them, :func:`tree_leaves` is much faster.
 
+    Args:
+        tree: Any value. One that is not a registered container is a single leaf.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        An iterator over the leaves, from left to right.
+
+    Raises:
+        RecursionError: The iterator has reached a cycle, or has gone too deep.
+
     Example:
         >>> next(pytree.tree_iter({"w": 1, "layers": [2, 3]}))
         1
+
+    See Also:
+        :func:`tree_any` stops at the first leaf that passes a test.
     """
 
     def visit(obj: Any, _: object) -> tuple[None, list[Any]] | None:
@@ -101,9 +154,19 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
 def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     """Return whether a value is a single leaf. An empty container is not.
 
+    Args:
+        tree: Any value.
+        is_leaf: If it returns true for the value, that counts as a leaf.
+
+    Returns:
+        True if a map would pass the whole value to its function.
+
     Example:
         >>> [pytree.tree_is_leaf(x) for x in (1, None, "text", [])]
         [True, True, True, False]
+
+    See Also:
+        :func:`is_registered` asks it of a class.
     """
     return bool(is_leaf is not None and is_leaf(tree)) or lookup(type(tree)) is None
 
@@ -111,8 +174,21 @@ def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
 def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:
     """Return the leaves of a call's arguments: the positional ones, then the keywords.
 
+    Args:
+        *args: Any trees.
+        **kwargs: More trees, in the order given.
+
+    Returns:
+        A new list.
+
+    Raises:
+        RecursionError: An argument contains itself, or is too deep.
+
     Example:
         >>> pytree.arg_tree_leaves(1, [2, 3], scale={"x": 4})
         [1, 2, 3, 4]
+
+    See Also:
+        :func:`tree_leaves` takes one tree.
     """
     return tree_leaves((args, kwargs))

@@ -4,22 +4,28 @@ import functools
 import types
 import typing
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, overload
 
-from .._core import explain
+from .._core.compiling import tracing
 from .._core.describe import describe
-from .._core.engine import engine, python, tracing
+from .._core.engine import engine, python
 from .._core.nodes import IsLeaf, PyTree
-from .flatten import tree_flatten
+from .ties import once_per_tie
 
 Types: TypeAlias = type[Any] | tuple[type[Any], ...] | types.UnionType
+Selector: TypeAlias = Types | Callable[[Any], bool]
 Fn: TypeAlias = Callable[[Any], Any]
 
-_NO_INITIAL: Any = object()
+T = TypeVar("T")
+L = TypeVar("L")
 
 
 def tree_map(
-    func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None
+    func: Callable[..., Any],
+    tree: PyTree,
+    *rests: PyTree,
+    is_leaf: IsLeaf = None,
+    keep_ties: bool = False,
 ) -> PyTree:
     """Return a tree of the same structure with ``func`` applied to each leaf.
 
@@ -29,173 +35,233 @@ def tree_map(
         func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
         tree: The tree that gives the result its structure.
         *rests: More trees that begin with that structure. Dicts are matched by key.
-        is_leaf: Where it returns true for a part of ``tree``, that part is one leaf.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+        keep_ties: Call ``func`` once for arrays that are tied, and tie the results. Arrays are
+            tied if they are the same view of the same memory, as shared weights are.
+
+    Returns:
+        New containers around what ``func`` returned.
 
     Raises:
         ValueError: One of ``rests`` does not match. ``func`` has not been called yet.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_map(lambda x, y: x + y, {"a": 1, "b": [2]}, {"a": 10, "b": [20]})
         {'a': 11, 'b': [22]}
+
+    See Also:
+        :func:`tree_map_only` selects leaves, :func:`tree_map_with_path` passes their paths, and
+        :func:`tree_map_` works in place.
     """
+    if keep_ties:
+        func = once_per_tie(func)
     return (python if tracing() else engine).map(func, tree, rests, is_leaf, False, True)
 
 
 def tree_map_(
-    func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None
-) -> PyTree:
+    func: Callable[..., Any],
+    tree: T,
+    *rests: PyTree,
+    is_leaf: IsLeaf = None,
+    keep_ties: bool = False,
+) -> T:
     """Call ``func`` on each leaf for its effect, and return ``tree`` itself.
 
-    The arguments are those of :func:`tree_map`.
+    Args:
+        func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
+        tree: The tree whose leaves ``func`` changes.
+        *rests: More trees that begin with that structure. Dicts are matched by key.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+        keep_ties: Call ``func`` once for arrays that are tied, so that shared weights are not
+            updated twice.
+
+    Returns:
+        ``tree``. What ``func`` returns is dropped.
+
+    Raises:
+        ValueError: One of ``rests`` does not match. ``func`` has not been called yet.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_map_(torch.Tensor.zero_, {"w": torch.ones(2)})
         {'w': tensor([0., 0.])}
+
+    See Also:
+        :func:`tree_map` builds a new tree.
     """
-    return (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
+    if keep_ties:
+        func = once_per_tie(func)
+    (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
+    return tree
 
 
-def _only(selector: Types | Callable[[Any], bool]) -> Callable[[Fn], Fn]:
-    test: Any = selector
-    is_union = isinstance(test, types.UnionType) or typing.get_origin(test) is typing.Union
-    if isinstance(test, (type, tuple)) or is_union:
-        return lambda func: lambda x: func(x) if isinstance(x, test) else x
-    if callable(test):
-        return lambda func: lambda x: func(x) if test(x) else x
+def _test(selector: Any) -> Callable[[Any], Any]:
+    is_union = isinstance(selector, types.UnionType) or typing.get_origin(selector) is typing.Union
+    if isinstance(selector, (type, tuple)) or is_union:
+        return lambda x: isinstance(x, selector)
+    if callable(selector):
+        return selector  # type: ignore[no-any-return]
     raise TypeError(
-        f"Expected a type, a tuple or union of types, or a predicate, not {describe(test)}."
+        f"Expected a type, a tuple or union of types, or a predicate, not {describe(selector)}."
     )
 
 
-def map_only(type_or_types_or_pred: Types | Callable[[Any], bool], /) -> Callable[[Fn], Fn]:
+def _only(selector: Any, func: Fn, is_leaf: Any, keep_ties: bool) -> Fn:
+    if is_leaf is not None and not callable(is_leaf):
+        raise TypeError(
+            f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
+            "tree. For several, write tree_map(map_only(kind)(func), tree, other)."
+        )
+    call = once_per_tie(func) if keep_ties else func
+    if isinstance(selector, type):  # the common case, with one call fewer for each leaf
+        return lambda x: call(x) if isinstance(x, selector) else x
+    test = _test(selector)
+    return lambda x: call(x) if test(x) else x
+
+
+def map_only(
+    type_or_types_or_pred: Selector, /
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Return a decorator that makes a function pass over the values it is not meant for.
 
+    The function may take several leaves. The first decides, and is the result where it is not
+    selected.
+
     Args:
-        type_or_types_or_pred: A type, a tuple or union of types, or a predicate.
+        type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
+
+    Returns:
+        The decorator.
+
+    Raises:
+        TypeError: The argument is neither a type nor a predicate.
 
     Example:
-        >>> double = pytree.map_only(int)(lambda x: 2 * x)
-        >>> double(2), double("a")
-        (4, 'a')
+        >>> add = pytree.map_only(int)(lambda x, y: x + y)
+        >>> pytree.tree_map(add, {"step": 1, "name": "a"}, {"step": 2, "name": "b"})
+        {'step': 3, 'name': 'a'}
+
+    See Also:
+        :func:`tree_map_only` is the short form for one tree.
     """
-    only = _only(type_or_types_or_pred)
-    return lambda func: functools.wraps(func)(only(func))
+    test = _test(type_or_types_or_pred)
+
+    def decorate(func: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.wraps(func)(lambda x, *rests: func(x, *rests) if test(x) else x)
+
+    return decorate
 
 
+@overload
 def tree_map_only(
-    type_or_types_or_pred: Types | Callable[[Any], bool],
+    type_or_types_or_pred: type[L],
+    /,
+    func: Callable[[L], Any],
+    tree: PyTree,
+    is_leaf: IsLeaf = None,
+    *,
+    keep_ties: bool = False,
+) -> PyTree: ...
+@overload
+def tree_map_only(
+    type_or_types_or_pred: Selector,
     /,
     func: Fn,
     tree: PyTree,
     is_leaf: IsLeaf = None,
+    *,
+    keep_ties: bool = False,
+) -> PyTree: ...
+def tree_map_only(
+    type_or_types_or_pred: Selector,
+    /,
+    func: Fn,
+    tree: PyTree,
+    is_leaf: IsLeaf = None,
+    *,
+    keep_ties: bool = False,
 ) -> PyTree:
     """Map over the leaves that a type or a predicate selects, and keep the others as they are.
+
+    Args:
+        type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
+        func: Called with each selected leaf.
+        tree: The tree to map over.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+        keep_ties: Call ``func`` once for arrays that are tied, and tie the results. Arrays are
+            tied if they are the same view of the same memory, as shared weights are.
+
+    Returns:
+        A new tree. The leaves that were not selected are shared with ``tree``.
+
+    Raises:
+        TypeError: The first argument is neither a type nor a predicate, or ``is_leaf`` is not
+            callable.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_map_only(int, lambda x: x + 1, {"step": 1, "name": "run"})
         {'step': 2, 'name': 'run'}
+
+    See Also:
+        :func:`map_only` does the same over several trees.
     """
-    return tree_map(_only(type_or_types_or_pred)(func), tree, is_leaf=is_leaf)
+    return tree_map(_only(type_or_types_or_pred, func, is_leaf, keep_ties), tree, is_leaf=is_leaf)
 
 
+@overload
 def tree_map_only_(
-    type_or_types_or_pred: Types | Callable[[Any], bool],
+    type_or_types_or_pred: type[L],
+    /,
+    func: Callable[[L], Any],
+    tree: T,
+    is_leaf: IsLeaf = None,
+    *,
+    keep_ties: bool = False,
+) -> T: ...
+@overload
+def tree_map_only_(
+    type_or_types_or_pred: Selector,
     /,
     func: Fn,
-    tree: PyTree,
+    tree: T,
     is_leaf: IsLeaf = None,
-) -> PyTree:
+    *,
+    keep_ties: bool = False,
+) -> T: ...
+def tree_map_only_(
+    type_or_types_or_pred: Selector,
+    /,
+    func: Fn,
+    tree: T,
+    is_leaf: IsLeaf = None,
+    *,
+    keep_ties: bool = False,
+) -> T:
     """Call ``func`` on the selected leaves for its effect, and return ``tree`` itself.
+
+    Args:
+        type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
+        func: Called with each selected leaf.
+        tree: The tree to map over.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+        keep_ties: Call ``func`` once for arrays that are tied, and tie the results. Arrays are
+            tied if they are the same view of the same memory, as shared weights are.
+
+    Returns:
+        ``tree``. What ``func`` returns is dropped.
+
+    Raises:
+        TypeError: The first argument is neither a type nor a predicate, or ``is_leaf`` is not
+            callable.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_map_only_(torch.Tensor, torch.Tensor.zero_, [torch.ones(1), "name"])
         [tensor([0.]), 'name']
+
+    See Also:
+        :func:`tree_map_only` builds a new tree.
     """
-    return tree_map_(_only(type_or_types_or_pred)(func), tree, is_leaf=is_leaf)
-
-
-def _any_gives(answer: bool, kinds: Types, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
-    leaves, spec = tree_flatten(tree, is_leaf)
-    for number, leaf in enumerate(leaves):
-        try:
-            if isinstance(leaf, kinds) and bool(pred(leaf)) is answer:
-                return True
-        except Exception as error:
-            explain.failed_leaf(error, spec._nodes, number, tree)
-            raise
-    return False
-
-
-def tree_all(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
-    """Return whether ``pred`` holds for every leaf, stopping at the first for which it does not.
-
-    Example:
-        >>> pytree.tree_all(lambda x: x > 0, {"a": 1, "b": [2, 3]})
-        True
-    """
-    return not _any_gives(False, object, pred, tree, is_leaf)
-
-
-def tree_any(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
-    """Return whether ``pred`` holds for some leaf, stopping at the first for which it does.
-
-    Example:
-        >>> pytree.tree_any(lambda x: x is None, {"a": 1, "b": [None]})
-        True
-    """
-    return _any_gives(True, object, pred, tree, is_leaf)
-
-
-def tree_all_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
-    """Return whether ``pred`` holds for every leaf of the given types.
-
-    Example:
-        >>> pytree.tree_all_only(int, lambda x: x > 0, [1, "name", 2])
-        True
-    """
-    return not _any_gives(False, type_or_types, pred, tree, is_leaf)
-
-
-def tree_any_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
-    """Return whether ``pred`` holds for some leaf of the given types.
-
-    Example:
-        >>> pytree.tree_any_only(int, lambda x: x < 0, [1, "name", -2.0])
-        False
-    """
-    return _any_gives(True, type_or_types, pred, tree, is_leaf)
-
-
-def tree_reduce(
-    func: Callable[[Any, Any], Any],
-    tree: PyTree,
-    initial: Any = _NO_INITIAL,
-    *,
-    is_leaf: IsLeaf = None,
-) -> Any:
-    """Combine the leaves into one value, from left to right.
-
-    Args:
-        func: Called with the result so far and the next leaf.
-        tree: The tree whose leaves are combined.
-        initial: The value to start from. Without it, that is the first leaf.
-        is_leaf: Where it returns true, the value is one leaf.
-
-    Raises:
-        TypeError: The tree has no leaves and there is no ``initial``.
-
-    Example:
-        >>> pytree.tree_reduce(max, {"a": 1, "b": [7, 3]})
-        7
-    """
-    leaves, spec = tree_flatten(tree, is_leaf)
-    if initial is _NO_INITIAL and not leaves:
-        raise TypeError("tree_reduce needs an initial value for a tree with no leaves.")
-    total = initial
-    for number, leaf in enumerate(leaves):
-        try:
-            total = leaf if number == 0 and initial is _NO_INITIAL else func(total, leaf)
-        except Exception as error:
-            explain.failed_leaf(error, spec._nodes, number, tree)
-            raise
-    return total
+    return tree_map_(_only(type_or_types_or_pred, func, is_leaf, keep_ties), tree, is_leaf=is_leaf)

@@ -5,7 +5,8 @@ from typing import Any
 
 from .._core import explain
 from .._core.children import match
-from .._core.engine import engine, python, tracing
+from .._core.compiling import tracing
+from .._core.engine import engine, python
 from .._core.nodes import IsLeaf, Node, Nodes, PyTree
 from .._core.preorder import subtree_end
 from .._core.registry import lookup
@@ -45,9 +46,23 @@ def _broadcast_to_and_flatten(
 
     This is here for code ported from torch. :func:`tree_broadcast` explains a mismatch.
 
+    Args:
+        tree: The prefix. Each of its leaves is repeated over the subtree in its place.
+        treespec: The full structure.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        A new list, or ``None`` if ``treespec`` does not begin with the structure of ``tree``.
+
+    Raises:
+        TypeError: ``treespec`` is not a spec.
+
     Example:
         >>> pytree._broadcast_to_and_flatten((0, None), pytree.tree_structure(([1, 2], 3)))
         [0, 0, None]
+
+    See Also:
+        :meth:`TreeSpec.flatten_up_to` goes the other way.
     """
     values = _spread(tree, as_spec(treespec)._nodes, is_leaf)
     return values if isinstance(values, list) else None
@@ -62,12 +77,19 @@ def tree_broadcast(prefix: PyTree, tree: PyTree, *, is_leaf: IsLeaf = None) -> P
         tree: The tree that gives the result its structure.
         is_leaf: Where it returns true, in either tree, the value is one leaf.
 
+    Returns:
+        A new tree, in which the values of ``prefix`` are repeated and not copied.
+
     Raises:
         ValueError: ``tree`` does not begin with the structure of ``prefix``.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_broadcast({"w": None, "x": 0}, {"x": [1, 2], "w": 3})
         {'x': [0, 0], 'w': None}
+
+    See Also:
+        :func:`tree_map` takes the result beside ``tree``.
     """
     spec = tree_structure(tree, is_leaf)
     values = _spread(prefix, spec._nodes, is_leaf)
@@ -100,13 +122,20 @@ def tree_transpose(
         tree: The tree to transpose.
         is_leaf: Used in finding the inner structure when it is not given.
 
+    Returns:
+        A tree of the inner structure, with one of the outer structure at each leaf.
+
     Raises:
+        TypeError: One of the specs is not a spec.
         ValueError: ``tree`` has another structure, or there is no first subtree to go by.
 
     Example:
         >>> samples = [{"x": 1, "y": 2}, {"x": 3, "y": 4}]
         >>> pytree.tree_transpose(pytree.tree_structure([0, 0]), None, samples)
         {'x': [1, 3], 'y': [2, 4]}
+
+    See Also:
+        :func:`tree_transpose_map` maps and transposes in one step.
     """
     outer = as_spec(outer_spec)
     if inner_spec is None:
@@ -122,14 +151,27 @@ def tree_transpose_map(
 ) -> PyTree:
     """Map a function that returns a container, and get that container of trees.
 
-    The arguments are those of :func:`tree_map`. The first result sets the container's structure.
+    The first result sets the container's structure.
+
+    Args:
+        func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
+        tree: The tree to map over.
+        *rests: More trees that begin with that structure. Dicts are matched by key.
+        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
+
+    Returns:
+        The container that ``func`` returns, with a tree like ``tree`` at each of its leaves.
 
     Raises:
-        ValueError: The tree has no leaves, or the results differ in structure.
+        ValueError: The tree has no leaves, or the trees or the results differ in structure.
+        RecursionError: The tree contains itself, or is too deep.
 
     Example:
         >>> pytree.tree_transpose_map(lambda x: (x, -x), {"p": (1, 2)})
         ({'p': (1, 2)}, {'p': (-1, -2)})
+
+    See Also:
+        :func:`tree_map` leaves the results where they are.
     """
     results: list[Any] = []
     outer = tree_structure(tree, is_leaf)

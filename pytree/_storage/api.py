@@ -1,33 +1,47 @@
 """The storage functions. Each imports its code on first use, to keep `import pytree` quick."""
 
 import os
+from contextlib import closing
 from typing import Any
 
+from .._arrays import buffers
 from .._core.keys import KeyPath
 from .._core.nodes import PyTree
 from .._core.spec import TreeSpec
 
 
 def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
-    """Write a whole tree to one safetensors file, without pickle.
+    """Write a whole tree to one safetensors file, with checksums and without pickle.
 
     The tree may mix torch, NumPy and JAX arrays with plain values and registered classes. Arrays
     are stored under their dotted names, so other tools can read them, and tied ones only once.
+    Attributes beside the children are kept. Equal trees give equal bytes.
 
     The file is replaced in one step and synced to disk: after an error or a crash, the old file
-    or the new one is whole. A symlink is followed, and an existing file keeps its permissions.
-    This needs the ``[save]`` extra.
+    or the new one is whole. This needs the ``[save]`` extra.
+
+    Args:
+        tree: What to save.
+        path: The file. A symlink is followed, and ``~`` is the home folder. An existing file keeps
+            its mode, and its owner and group where the system allows.
 
     Raises:
-        TypeError: Something cannot be stored. The message has its path and the fix, and the disk
-            has not been touched.
-        ValueError: The structure and the plain values need more than 100 MB.
-        OSError: The file cannot be written.
+        TypeError: Something cannot be stored. The message has its path and the fix.
+        ValueError: The structure and the plain values do not fit the file's header.
+        OSError: The file cannot be written, or the path names a folder.
+        RecursionError: The tree contains itself, or is too deep.
+        ImportError: The extra is not installed.
+
+    Warns:
+        UserWarning: Some attributes could not be stored. One warning lists their paths.
 
     Example:
         >>> pytree.save({"w": torch.ones(2), "step": 3}, "state.safetensors")
         >>> pytree.load("state.safetensors")
         {'w': tensor([1., 1.]), 'step': 3}
+
+    See Also:
+        :func:`load` reads it back, and :func:`register_leaf` lets it store another class.
     """
     from .writer import write
 
@@ -35,32 +49,99 @@ def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], *, at: str | KeyPath | None = None, device: Any = None
+    path: str | os.PathLike[str],
+    *,
+    at: str | KeyPath | None = None,
+    device: Any = None,
+    like: PyTree = None,
+    verify: bool = True,
 ) -> PyTree:
-    """Read the tree that :func:`save` wrote. Any other safetensors file gives a flat dict.
+    """Read the tree that :func:`save` wrote. Any other safetensors checkpoint gives a flat dict.
 
     Nothing is unpickled, and nothing that the file names is imported or called: your own classes
     must be registered first. The arrays own their memory, so the file may change afterwards.
 
     Args:
-        path: The file.
-        at: The dotted name or key path of one subtree. Only its arrays are read, and only its
+        path: A file, a Hugging Face folder with or without shards, or its ``*.index.json``.
+        at: One place, named as for :func:`key_get`. Only its arrays are read, and only its
             classes need to be registered.
-        device: Where to put torch tensors. By default they are on the CPU.
+        device: A torch device for torch tensors, or a JAX device or sharding for JAX arrays. By
+            default tensors are on the CPU, or where those of ``like`` are.
+        like: A template, of which a copy is filled by dotted name. Arrays take its library and
+            device, and one that the file lacks is tied as it is there. Other leaves come from
+            the file if it has them, and otherwise stay. Its arrays may be shapes alone, such as
+            meta tensors.
+        verify: Check what is read against its checksums, if the file has them.
+
+    Returns:
+        The tree, the subtree at ``at``, or the filled copy of ``like``.
 
     Raises:
-        ValueError: The file is damaged, foreign or of a newer format, or it holds a class that is
-            not registered.
-        KeyError: The file has nothing at ``at``. The message offers near matches.
+        ValueError: The checkpoint is damaged, foreign or of a newer format, holds a class that
+            is not registered, or does not fit ``like``. A misfit is found before data is read.
+        FileNotFoundError: There is no such file, a shard is missing, or a folder has no model.
+        KeyError: There is nothing at ``at``. The message offers near matches.
+        TypeError: ``path`` or ``device`` is of the wrong kind.
+        ImportError: The ``[save]`` extra is not installed, or the library of an array.
+
+    Warns:
+        UserWarning: The file has plain values for which ``like`` has no place.
 
     Example:
         >>> pytree.save({"model": {"w": torch.ones(2)}, "step": 3}, "state.safetensors")
         >>> pytree.load("state.safetensors", at="model")
         {'w': tensor([1., 1.])}
-    """
-    from .reader import read
+        >>> template = {"model.w": torch.zeros(2), "step": 0, "activation": abs}
+        >>> pytree.load("state.safetensors", like=template)
+        {'model.w': tensor([1., 1.]), 'step': 3, 'activation': <built-in function abs>}
 
-    return read(path, at, device)
+    See Also:
+        :func:`load_lazy` reads only the headers.
+    """
+    from .checkpoint import Checkpoint
+    from .reader import Reader
+    from .template import fill
+
+    buffers.check_device(device)
+    with closing(Checkpoint(path, verify, device)) as checkpoint:
+        found = checkpoint.find(at)
+        if like is None:
+            return Reader(checkpoint, device).build(found)
+        return fill(checkpoint, found, like, device)
+
+
+def load_lazy(path: str | os.PathLike[str], *, at: str | KeyPath | None = None) -> PyTree:
+    """Return a checkpoint's tree without reading its arrays, to list, count or compare it.
+
+    This needs neither torch nor any saved class. Classes come as plain dicts, lists and tuples
+    under the same names, without their static data. A value whose class or library is not
+    imported, such as an enum's member, comes as text.
+
+    Args:
+        path: A file, a folder or an index, as for :func:`load`.
+        at: One place, named as for :func:`key_get`.
+
+    Returns:
+        A tree with a :class:`StoredArray` for each array.
+
+    Raises:
+        ValueError: The checkpoint's headers are damaged, foreign or of a newer format.
+        FileNotFoundError: There is no such file, a shard is missing, or a folder has no model.
+        KeyError: There is nothing at ``at``. The message offers near matches.
+        ImportError: The ``[save]`` extra is not installed.
+
+    Example:
+        >>> pytree.save({"w": torch.ones(64, 128), "step": 3}, "state.safetensors")
+        >>> pytree.load_lazy("state.safetensors")
+        {'w': StoredArray(f32[64,128]), 'step': 3}
+
+    See Also:
+        :func:`tree_summary` and :func:`tree_diff` take the result.
+    """
+    from .lazy import opened
+
+    reader = opened(path)
+    return reader.build(reader.checkpoint.find(at))
 
 
 def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
@@ -72,13 +153,22 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
         treespec: One of this package's specs, or one of torch's.
         protocol: The format's version. There is only 1.
 
+    Returns:
+        One line of JSON.
+
     Raises:
         TypeError: A key, context or class could not be loaded again. The message has the path.
-        ValueError: The spec is more than 348 containers deep.
+        ValueError: The spec is too deep for JSON, or the protocol is unknown.
+
+    Warns:
+        UserWarning: Some attributes that ride along could not be stored.
 
     Example:
         >>> pytree.treespec_dumps(pytree.tree_structure([]))
         '[1, {"type": "builtins.list", "context": "null", "children_spec": []}]'
+
+    See Also:
+        :func:`treespec_loads` is the inverse, and :func:`save` stores the leaves too.
     """
     from .spec_json import dumps
 
@@ -91,13 +181,23 @@ def treespec_loads(serialized: str | bytes) -> TreeSpec:
     It never imports or calls what the text names. Classes must be registered already; namedtuples
     and enums may also come from modules that are already imported.
 
+    Args:
+        serialized: The text, or its UTF-8 bytes.
+
+    Returns:
+        A spec equal to the one that was dumped.
+
     Raises:
         ValueError: The text is damaged, or names a type that is not registered.
+        TypeError: The argument is not text.
 
     Example:
         >>> text = pytree.treespec_dumps(pytree.tree_structure({(0, 1): 1, None: [2]}))
         >>> pytree.treespec_loads(text)
         TreeSpec({(0, 1): *, None: [*]})
+
+    See Also:
+        :func:`treespec_dumps` is the inverse.
     """
     from .spec_json import loads
 

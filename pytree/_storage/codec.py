@@ -5,35 +5,45 @@ enums, which keep the form that torch gave them.
 """
 
 import base64
-import dataclasses
 import enum
 import json
 import math
 import pathlib
+import re
 import struct
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from .._arrays import dtypes, facts
 from .._core import registry
+from .._core.attributes import set_attributes
+from .._core.children import expand
 from .._core.describe import describe
 from .._core.errors import located
+from .._core.keys import GetAttrKey, keystr
 from .._core.nodes import BUILTINS, NodeDef
+from .._core.text import class_name, count, name_of, printable
+from .._inspect.advice import advice
 from .contexts import (
+    BUILTIN_CLASSES,
+    check_constructor,
     find_node,
     is_enum,
+    is_node,
     node_dumpable,
     node_name,
-    not_fields,
     read_node,
     rebuild,
-    split_whole,
 )
+from .leftovers import Leftovers, leftovers
 from .type_names import find, findable_name
 
 TAG = "__pytree__"
+_MARKS = (TAG, "__enum__")
 MAX_VALUE_DEPTH = 50
+_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")  # JSON would read these two as one character
 
 _PATHS = {
     cls.__name__: cls
@@ -53,7 +63,10 @@ _COMPOUND: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda d: [x for item in d.items() for x in item],
         lambda x: dict(zip(x[::2], x[1::2], strict=True)),
     ),
-    Counter: (lambda c: [dict(c)], lambda parts: Counter(dict(*parts))),  # in torch's MultiStepLR
+    Counter: (  # in torch's MultiStepLR
+        lambda c: [dict(c), Leftovers(vars(c))] if vars(c) else [dict(c)],
+        lambda parts: set_attributes(Counter(dict(parts[0])), dict(*parts[1:])),
+    ),
     complex: (lambda z: [z.real, z.imag], lambda parts: complex(*parts)),
     range: (lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
     slice: (lambda s: [s.start, s.stop, s.step], lambda parts: slice(*parts)),
@@ -67,7 +80,7 @@ _SIMPLE_TAGS: dict[str, Callable[[Any], Any]] = {
     "bytearray": lambda text: bytearray(base64.b64decode(text, validate=True)),
     # A concrete path of the other system cannot be made here, so it takes this system's class.
     **{name: cls if name.startswith("Pure") else pathlib.Path for name, cls in _PATHS.items()},
-    **dtypes.FROM_PLAIN,
+    "str": lambda digits: bytes.fromhex(digits).decode(errors="surrogatepass"),
 }
 
 
@@ -75,104 +88,166 @@ def _is_saved_leaf(cls: Any) -> bool:
     return getattr(registry.LEAVES.get(cls), "from_tree", None) is not None
 
 
-def encode(value: Any, nan_tokens: bool = False, depth: int = 0) -> Any:
-    """JSON data for a value. `nan_tokens` leaves NaN and infinities to JSON, as torch does."""
-    cls = type(value)
-    if value is None or cls is str or cls is bool or (cls is int and value.bit_length() < 14_000):
-        return value  # Python will not read a decimal of more than 4,300 digits
-    if cls is float and (nan_tokens or math.isfinite(value)):
-        return value
-    if depth == MAX_VALUE_DEPTH:
-        raise located(f"A key, context or set can nest at most {MAX_VALUE_DEPTH} deep.")
-
-    def inner(item: Any) -> Any:
-        return encode(item, nan_tokens, depth + 1)
-
-    if cls is list:
-        return [inner(item) for item in value]
-    if cls is dict and all(type(key) is str and key not in (TAG, "__enum__") for key in value):
-        return {key: inner(item) for key, item in value.items()}
-    if is_enum(cls):
-        name = findable_name(cls, is_enum)
-        name = (
-            f"{cls.__module__}:{cls.__qualname__}" if name == registry.default_name(cls) else name
-        )
-        if value.name in cls.__members__:
-            return {"__enum__": True, "fqn": name, "name": value.name}
-        return {TAG: "flags", "value": [name, inner(value.value)]}
-    tag, data = _tagged(value, inner)
-    return {TAG: tag, "value": data}
+def _is_named_class(cls: Any) -> bool:
+    return isinstance(cls, type) and (is_node(cls) or cls in registry.LEAVES or is_enum(cls))
 
 
-def _tagged(value: Any, inner: Callable[[Any], Any]) -> tuple[str, Any]:
-    cls = type(value)
-    if cls in _COMPOUND:
-        items = [inner(item) for item in _COMPOUND[cls][0](value)]
-        return cls.__name__, sorted(items, key=json.dumps) if cls in (set, frozenset) else items
-    if cls is int:
-        return "int", f"{value:x}"
-    if cls is float:
-        return "float", struct.pack(">d", value).hex()
-    if cls is bytes or cls is bytearray:
-        return cls.__name__, base64.b64encode(value).decode()
-    if cls in _PATHS.values():
-        return cls.__name__, value.as_posix()
-    if (plain := dtypes.to_plain(value)) is not None:
-        return plain
-    leafdef = registry.LEAVES.get(cls)
-    if leafdef is not None and leafdef.to_tree is not None:
-        return "leaf", [leafdef.name, inner(leafdef.to_tree(value))]
-    nodedef = registry.lookup(cls)
-    if nodedef is not None:
-        node, children = split_whole(value, nodedef)
-        return "node", [node_name(nodedef), inner(node_dumpable(node, nodedef)), inner(children)]
-    if dtypes.has_state_dict(value):
-        fix = "Save its .state_dict() instead."
-    elif callable(value):
-        fix = "Store its name instead, or leave it out."
-    elif facts.library(value):
-        fix = "An array can only be a leaf: not a key, part of a context or an item of a set."
-    elif dataclasses.is_dataclass(value) and not not_fields(value):
-        fix = f"Call pytree.register_dataclass({cls.__name__})."
-    else:
-        fix = f"Call pytree.register_leaf({cls.__name__}, to_tree=..., from_tree=...)."
-    raise located(f"A value of type {cls.__name__} cannot be stored. {fix}")
+def _is_json_text(value: Any) -> bool:
+    return type(value) is str and (value.isascii() or not _PAIR.search(value))
 
 
-def decode(data: Any, depth: int = 0) -> Any:
-    """The inverse of `encode`. Damaged data may raise any Exception."""
-    if not isinstance(data, (list, dict)):
-        return data
-    if depth == MAX_VALUE_DEPTH:
-        raise ValueError(f"a value nests more than {MAX_VALUE_DEPTH} deep")
+class Encoder:
+    """Turns values into JSON data. `nan_tokens` leaves NaN and infinities bare, as in torch."""
 
-    def inner(item: Any) -> Any:
-        return decode(item, depth + 1)
+    def __init__(self, nan_tokens: bool = False) -> None:
+        self.nan_tokens = nan_tokens
+        self.lost: list[str] = []  # the attributes that could not be stored
+        self.within: list[GetAttrKey] = []  # the attributes around the value in hand
 
-    if isinstance(data, list):
-        return [inner(item) for item in data]
-    if "__enum__" in data:
-        members = find(data["fqn"], is_enum).__members__
-        if data["name"] not in members:
-            raise ValueError(f"the enum {data['fqn']} has no member {data['name']!r}")
-        return members[data["name"]]
-    if TAG not in data:
-        return {key: inner(item) for key, item in data.items()}
-    tag, data = data[TAG], data["value"]
-    if tag in _SIMPLE_TAGS:
-        return _SIMPLE_TAGS[tag](data)
-    if tag in _COMPOUND_TAGS:
-        return _COMPOUND_TAGS[tag]([inner(item) for item in data])
-    if tag == "flags":
-        return find(data[0], lambda cls: is_enum(cls) and issubclass(cls, enum.Flag))(
-            inner(data[1])
-        )
-    if tag == "leaf":
-        return leaf_builder(data[0])(inner(data[1]))
-    if tag == "node":
-        nodedef, children = find_node(data[0]), list(inner(data[2]))
-        return rebuild(read_node(nodedef, inner(data[1]), len(children)), nodedef, children)
-    raise ValueError(f"{describe(tag)} is not a kind of value")
+    def array(self, value: Any, depth: int) -> Any:
+        """The record of an array in an attribute. Only a file has room for one."""
+        raise located("An array can only be a leaf: not a key, part of a context or in a set.")
+
+    def encode(self, value: Any, depth: int = 0) -> Any:
+        """JSON data for a value."""
+        cls = type(value)
+        if value is None or cls is bool or _is_json_text(value):
+            return value
+        if cls is int and value.bit_length() < 14_000:  # Python reads no longer decimal
+            return value
+        if cls is float and (self.nan_tokens or math.isfinite(value)):
+            return value
+        if depth >= MAX_VALUE_DEPTH:
+            raise located(f"A key, context or set can nest at most {MAX_VALUE_DEPTH} deep.")
+        if cls is list:
+            return [self.encode(item, depth + 1) for item in value]
+        if cls is Leftovers:
+            return self.attributes(value, depth)
+        if cls is dict and all(_is_json_text(key) and key not in _MARKS for key in value):
+            return {key: self.encode(item, depth + 1) for key, item in value.items()}
+        if is_enum(cls):
+            name = findable_name(cls, is_enum)
+            if name == registry.default_name(cls):
+                name = f"{cls.__module__}:{cls.__qualname__}"
+            if value.name in cls.__members__:
+                return {"__enum__": True, "fqn": name, "name": value.name}
+            return {TAG: "flags", "value": [name, self.encode(value.value, depth + 1)]}
+        tag, data = self._tagged(value, depth + 1)
+        return {TAG: tag, "value": data}
+
+    def attributes(self, values: Leftovers, depth: int = 0) -> dict[str, Any]:
+        """JSON data for each of the attributes that can be stored. The others are noted."""
+        found = {}
+        for name in sorted(values):
+            self.within.append(GetAttrKey(name))
+            try:
+                if name in _MARKS or not _is_json_text(name):
+                    raise TypeError(name)
+                found[name] = self.encode(values[name], depth + 1)
+            except (TypeError, ValueError):
+                if len(self.within) > 1:  # a cycle would otherwise be tried along every way round
+                    raise
+                self.lost.append(keystr(self.within))
+            finally:
+                self.within.pop()
+        return found
+
+    def context(self, nodedef: NodeDef, value: Any) -> Any:
+        """`encode` for what `contexts.dumpable` gave, with the advice that suits a context."""
+        try:
+            return self.encode(value)
+        except TypeError as error:
+            if nodedef.type in BUILTINS or nodedef.carries:
+                raise
+            raise located(
+                f"{error} It is in the context of {name_of(nodedef.type)}, so to_dumpable_context "
+                "and from_dumpable_context can also convert it."
+            ) from error
+
+    def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
+        cls = type(value)
+        if cls in _COMPOUND:
+            items = [self.encode(item, depth) for item in _COMPOUND[cls][0](value)]
+            return cls.__name__, sorted(items, key=json.dumps) if cls in (set, frozenset) else items
+        if cls is int:
+            return "int", f"{value:x}"
+        if cls is float:
+            return "float", struct.pack(">d", value).hex()
+        if cls is str:
+            return "str", value.encode(errors="surrogatepass").hex()
+        if cls is bytes or cls is bytearray:
+            return cls.__name__, base64.b64encode(value).decode()
+        if cls in _PATHS.values():
+            return cls.__name__, value.as_posix()
+        if (plain := dtypes.to_plain(value)) is not None:
+            tag, data = plain
+            return tag, self.encode(data, depth - 1)
+        leafdef = registry.LEAVES.get(cls)
+        if leafdef is not None and leafdef.to_tree is not None:
+            return "leaf", [leafdef.name, self.encode(leafdef.to_tree(value), depth)]
+        if level := expand(value):
+            nodedef = registry.require(cls)
+            check_constructor(nodedef)
+            parts = [node_dumpable(level.node, nodedef), level.children]
+            parts += [rest] if (rest := leftovers(value, nodedef, level)) else []
+            return "node", [node_name(nodedef), *[self.encode(part, depth) for part in parts]]
+        if facts.library(value):
+            return "array", self.array(value, depth)
+        if isinstance(value, type) and value in BUILTIN_CLASSES.values():
+            return "class", registry.default_name(value)
+        if _is_named_class(value):
+            return "class", findable_name(value, _is_named_class)
+        raise located(f"A value of type {class_name(value)} cannot be stored. {advice(value)}")
+
+
+class Decoder:
+    """The inverse of `Encoder`. Damaged data may raise any Exception."""
+
+    def array(self, record: Any) -> Any:
+        """The array in an attribute."""
+        raise ValueError("it has an array where only plain values can be")
+
+    def decode(self, data: Any, depth: int = 0) -> Any:
+        """The value of some JSON data."""
+        if not isinstance(data, (list, dict)):
+            return data
+        if depth > MAX_VALUE_DEPTH:
+            raise ValueError(f"a value nests more than {MAX_VALUE_DEPTH} deep")
+        if isinstance(data, list):
+            return [self.decode(item, depth + 1) for item in data]
+        if "__enum__" in data:
+            return self.tagged("member", [data["fqn"], data["name"]], depth + 1)
+        if TAG in data:
+            return self.tagged(data[TAG], data["value"], depth + 1)
+        return {key: self.decode(item, depth + 1) for key, item in data.items()}
+
+    def tagged(self, tag: str, data: Any, depth: int) -> Any:
+        """The value that has this tag."""
+        if tag in _SIMPLE_TAGS:
+            return _SIMPLE_TAGS[tag](data)
+        if tag in _COMPOUND_TAGS:
+            return _COMPOUND_TAGS[tag]([self.decode(item, depth) for item in data])
+        if tag in dtypes.FROM_PLAIN:
+            return dtypes.FROM_PLAIN[tag](self.decode(data, depth - 1))
+        if tag == "array":
+            return self.array(data)
+        if tag == "class":
+            return BUILTIN_CLASSES.get(data) or find(data, _is_named_class)
+        if tag not in ("member", "flags", "leaf", "node"):
+            raise ValueError(f"{describe(tag)} is not a kind of value")
+        name, first, *others = [self.decode(item, depth) for item in data]
+        if tag == "member":
+            members = find(name, is_enum).__members__
+            if first not in members:
+                raise ValueError(f"the enum {name} has no member {first!r}")
+            return members[first]
+        if tag == "flags":
+            return find(name, lambda cls: is_enum(cls) and issubclass(cls, enum.Flag))(first)
+        if tag == "leaf":
+            return leaf_builder(name)(first)
+        nodedef, children = find_node(name), list(others.pop(0))
+        built = rebuild(read_node(nodedef, first, len(children)), nodedef, children)
+        return set_attributes(built, others[0]) if others else built
 
 
 def leaf_builder(name: Any) -> Any:
@@ -180,14 +255,12 @@ def leaf_builder(name: Any) -> Any:
     return registry.LEAVES[find(name, _is_saved_leaf)].from_tree
 
 
-def encode_context(nodedef: NodeDef, value: Any, nan_tokens: bool = False) -> Any:
-    """`encode` for what `contexts.dumpable` gave, with the advice that suits a context."""
-    try:
-        return encode(value, nan_tokens)
-    except TypeError as error:
-        if nodedef.type in BUILTINS:
-            raise
-        raise located(
-            f"{error} It is in the context of {nodedef.type.__name__}, so to_dumpable_context and "
-            "from_dumpable_context can also convert it."
-        ) from error
+def warn_of(lost: list[str], action: str, stacklevel: int) -> None:
+    """Give one warning for all the attributes that could not be stored."""
+    if lost:
+        more = f" and {len(lost) - 200:,} more" if len(lost) > 200 else ""
+        warnings.warn(
+            f"{action} without {count(len(lost), 'attribute')} that cannot be stored: "
+            f"{printable(', '.join(lost[:200]))}{more}. pytree.register_leaf can teach it a class.",
+            stacklevel=stacklevel + 1,
+        )

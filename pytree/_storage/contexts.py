@@ -2,22 +2,24 @@
 
 import dataclasses
 import enum
+import inspect
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
-from functools import cached_property
 from typing import Any
 
 from .._core import registry
-from .._core.attributes import assemble
-from .._core.children import split
+from .._core.attributes import assemble, attributes, set_attributes
+from .._core.carried import Carried
 from .._core.describe import describe
 from .._core.errors import located
 from .._core.node_terms import make_node
 from .._core.nodes import Node, NodeDef
 from .._core.registry import spec_context
+from .._core.text import name_of
 from .._core.tuples import is_namedtuple_class
+from .leftovers import Leftovers
 from .type_names import find, findable_name
 
-_FACTORIES = {
+BUILTIN_CLASSES = {
     registry.default_name(cls): cls
     for cls in (
         *(bool, int, float, complex, str, bytes, bytearray, list, tuple, dict, set, frozenset),
@@ -26,12 +28,16 @@ _FACTORIES = {
 }
 
 
+_ATTRIBUTES = "__attributes__"
+
+
 def is_enum(cls: Any) -> bool:
     """Whether a class is an enum."""
     return isinstance(cls, enum.EnumType)
 
 
-def _is_node(cls: Any) -> bool:
+def is_node(cls: Any) -> bool:
+    """Whether a class is a container."""
     return registry.lookup(cls) is not None
 
 
@@ -41,12 +47,12 @@ def node_name(nodedef: NodeDef) -> str:
         return registry.NODES[namedtuple].name
     if nodedef.type in registry.NODES:
         return nodedef.name
-    return findable_name(nodedef.type, _is_node, nodedef.name)
+    return findable_name(nodedef.type, is_node, nodedef.name)
 
 
 def find_node(name: Any) -> NodeDef:
     """The inverse of `node_name`."""
-    return registry.require(find(name, _is_node))
+    return registry.require(find(name, is_node))
 
 
 def has_hooks(nodedef: NodeDef) -> bool:
@@ -62,7 +68,7 @@ def dumpable(nodedef: NodeDef, context: Any) -> Any:
         return findable_name(context, is_namedtuple_class)
     if nodedef.type is defaultdict:
         factory, keys = context
-        if factory is not None and factory not in _FACTORIES.values():
+        if factory is not None and factory not in BUILTIN_CLASSES.values():
             raise located(
                 f"The default_factory {describe(factory)} cannot be stored. Use a built-in "
                 "type such as int or list, or a plain dict."
@@ -75,10 +81,17 @@ def dumpable(nodedef: NodeDef, context: Any) -> Any:
     if nodedef.constant and not is_enum(nodedef.type):
         if not dataclasses.is_dataclass(context):
             raise located(
-                f"The constant {nodedef.type.__name__} cannot be stored. Register it with "
+                f"The constant {name_of(nodedef.type)} cannot be stored. Register it with "
                 "to_dumpable_context and from_dumpable_context, or make it a dataclass."
             )
-        return {field.name: getattr(context, field.name) for field in dataclasses.fields(context)}
+        fields = {field.name: getattr(context, field.name) for field in dataclasses.fields(context)}
+        rest = Leftovers({n: v for n, v in attributes(context).items() if n not in fields})
+        return fields | ({_ATTRIBUTES: rest} if rest else {})
+    if nodedef.carries:
+        return vars(context) | {
+            "names": list(context.names),
+            "attributes": Leftovers(context.attributes),
+        }
     return context
 
 
@@ -90,14 +103,17 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
         return find(value, is_namedtuple_class)
     if nodedef.type is defaultdict:
         name = f"{value['default_factory_module']}.{value['default_factory_name']}"
-        if name not in _FACTORIES and value["default_factory_name"] is not None:
+        if name not in BUILTIN_CLASSES and value["default_factory_name"] is not None:
             raise ValueError(f"the default_factory {describe(name)} is not a built-in type")
-        return [_FACTORIES.get(name), value["dict_context"]]
+        return [BUILTIN_CLASSES.get(name), value["dict_context"]]
     if nodedef.constant and not is_enum(nodedef.type):
         names = [field.name for field in dataclasses.fields(nodedef.type)]
+        rest = value.pop(_ATTRIBUTES, {})
         if sorted(names) != sorted(value):
-            raise ValueError(f"{nodedef.type.__name__} has the fields {names}, not {[*value]}")
-        return assemble(nodedef.type, value)
+            raise ValueError(f"{name_of(nodedef.type)} has the fields {names}, not {[*value]}")
+        return set_attributes(assemble(nodedef.type, value), rest)
+    if nodedef.carries:
+        return Carried(**value | {"names": tuple(value["names"])})
     return value
 
 
@@ -111,28 +127,31 @@ def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
     return make_node(nodedef.type, undumpable(nodedef, value), arity)
 
 
-def not_fields(obj: Any) -> list[str]:
-    """A dataclass instance's other attributes, apart from those that its class can supply."""
-    names = {field.name for field in dataclasses.fields(obj)} | {"__orig_class__"}
-    return [
-        name
-        for name in getattr(obj, "__dict__", ())
-        if name not in names and not isinstance(getattr(type(obj), name, None), cached_property)
-    ]
-
-
-def split_whole(obj: Any, nodedef: NodeDef) -> tuple[Node, list[Any]]:
-    """`split`, refusing an object that would come back without some of its attributes."""
-    if nodedef.fields is not None and not nodedef.fields.calls_init and (lost := not_fields(obj)):
-        raise located(
-            f"{type(obj).__name__}.{lost[0]} is not a field, so it would be lost. Declare it as "
-            "one, with pytree.field(init=False)."
-        )
-    return split(obj, nodedef)
-
-
 def rebuild(node: Node, nodedef: NodeDef, children: list[Any]) -> Any:
     """A stored container. A namedtuple need not be registered, so none of its code may run."""
-    if node[0] is namedtuple:
-        return tuple.__new__(node[2], children)
-    return nodedef.unflatten(children, node[2])
+    kind, _, context = node
+    if kind is namedtuple:
+        return tuple.__new__(context, children)
+    if nodedef.fields is None or not nodedef.fields.calls_init:
+        return nodedef.unflatten(children, context)
+    # The constructor has changed these values once already, before they were saved.
+    built, saved = nodedef.unflatten(children, context), _field_values(node, children)
+    return set_attributes(built, {name: saved[name] for name in attributes(built) if name in saved})
+
+
+def _field_values(node: Node, children: list[Any]) -> dict[str, Any]:
+    _, _, (names, absent, *static) = node
+    pairs = [*zip(names, children, strict=True), *zip(*static, strict=True)]
+    return dict.fromkeys(absent) | dict(pairs)
+
+
+def check_constructor(nodedef: NodeDef) -> None:
+    """Refuse a class that is rebuilt by a constructor which needs more than is stored."""
+    if nodedef.fields is not None and nodedef.fields.calls_init:
+        try:
+            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.fields.order))
+        except TypeError as error:
+            raise located(
+                f"{name_of(nodedef.type)} could not be loaded, as its constructor does not take "
+                f"just its fields ({error}). Register it with pytree.register_container instead."
+            ) from None

@@ -2,13 +2,21 @@
 
 import importlib
 import os
+import zlib
+from collections.abc import Sequence
 from typing import Any
 
 from .._core.describe import describe
 
-VERSION = "1"
+VERSION = "1.1"
+VERSIONS = ("1", VERSION)
 VERSION_KEY = "pytree.version"
 TREE_KEY = "pytree.tree"
+TENSORS_KEY = "pytree.tensors"
+CHECKSUM_KEY = "pytree.crc32"
+HAS_TORCH = '"library":"torch"'  # in the text of the records
+MAX_HEADER = 100_000_000
+CHUNK = 2**20  # small enough to be summed while it is still in the CPU's cache
 
 # The dtypes that safetensors has. Any other is stored with one more axis: see `stored_as`.
 DTYPES = {
@@ -27,14 +35,40 @@ DTYPES = {
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
     "F8_E8M0": "float8_e8m0fnu",
 }
-NATIVE = frozenset(DTYPES.values())
+CODES = {name: code for code, name in DTYPES.items()}
+PACKED = "float4_e2m1fn_x2"  # torch counts pairs of these, and safetensors each one, as F4
 
 
-def stored_as(dtype: str, itemsize: int) -> tuple[str, tuple[int, ...]]:
-    """The dtype under which an element is stored, and the axis that this adds."""
-    if dtype in NATIVE:
-        return dtype, ()
-    return ("float64", (2,)) if dtype == "complex128" else ("uint8", (itemsize,))
+def stored_as(dtype: str, shape: Sequence[int], itemsize: int) -> tuple[str, list[int]]:
+    """The code and the shape that an array has in a header."""
+    if dtype in CODES:
+        return CODES[dtype], [*shape]
+    if dtype == PACKED and shape:
+        return "F4", [*shape[:-1], 2 * shape[-1]]
+    return ("F64", [*shape, 2]) if dtype == "complex128" else ("U8", [*shape, itemsize])
+
+
+def stored_form(code: str, shape: Sequence[int], dtype: str | None) -> tuple[str, tuple[int, ...]]:
+    """The inverse of `stored_as`: a dtype and a shape. `dtype` is what a record claims, if any."""
+    if code == "F4":
+        return PACKED, (*shape[:-1], shape[-1] // 2)
+    if dtype is not None and dtype not in CODES and code == stored_as(dtype, (), 1)[0]:
+        return dtype, tuple(shape[:-1])
+    if code not in DTYPES:
+        raise ValueError(f"it has a tensor of the unsupported dtype {code}")
+    return DTYPES[code], tuple(shape)
+
+
+def crc_text(crc: int) -> str:
+    """A CRC-32 as it is stored. All have one length, so a header's is known before its data."""
+    return f"{crc:08x}"
+
+
+def checksum(metadata: dict[str, str]) -> str:
+    """The CRC-32 of our metadata, and of "format" where we wrote it."""
+    keys = [VERSION_KEY, TREE_KEY, TENSORS_KEY]
+    keys += ["format"] if HAS_TORCH in metadata.get(TREE_KEY, "") else []
+    return crc_text(zlib.crc32("\n".join([metadata.get(key, "") for key in keys]).encode()))
 
 
 def safetensors() -> Any:
@@ -44,7 +78,8 @@ def safetensors() -> Any:
         return importlib.import_module("safetensors")
     except ImportError as error:
         raise ImportError(
-            "save and load need the [save] extra. Run: pip install 'safetensors>=0.8' numpy"
+            "save and load need the [save] extra. Run: "
+            "pip install 'safetensors>=0.8' numpy ml_dtypes tqdm"
         ) from error
 
 
@@ -52,4 +87,6 @@ def file_name(path: Any, usage: str) -> str:
     """A path argument as a string."""
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"The path must be a str or a PathLike, not {describe(path)}: {usage}.")
-    return os.fsdecode(path)
+    name = os.fsdecode(path)
+    # A folder that is really called "~" wins.
+    return name if os.path.lexists(name.partition(os.sep)[0]) else os.path.expanduser(name)

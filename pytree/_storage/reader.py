@@ -1,232 +1,117 @@
-"""Reading a tree, or one subtree, from a safetensors file."""
+"""Building a tree, or one subtree, from a checkpoint's records."""
 
-import io
-import json
-import os
-from collections import namedtuple
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import OrderedDict, namedtuple
 from typing import Any
 
 from .._arrays import buffers
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions, where
-from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH, PyTree
-from .._core.places import Outline
-from .._core.text import clip
+from .._core.attributes import set_attributes
+from .._core.nodes import Node, NodeDef, node_class
+from .._core.places import Group
+from .._core.preorder import preorder
+from .._core.text import name_of
 from . import codec, contexts, header
-from .untrusted import cause, parse
-
-_FOREIGN = {
-    b"PK\x03\x04": "it is a zip archive, as torch.save and numpy.savez write",
-    b"\x80\x02": "it is a pickle, as old versions of torch.save wrote",
-    b"\x80\x04": "it is a pickle",
-    b"\x80\x05": "it is a pickle",
-    b"\x93NUMPY": "it is a .npy file",
-    b"\x1f\x8b": "it is compressed with gzip",
-    b"version https://git-lfs": "it is a Git LFS pointer. Run git lfs pull",
-}
-_DICT_NAMES = [BUILTINS[kind].name for kind in DICTS]
+from .checkpoint import Checkpoint, size_of
+from .tensor_file import Tensor
+from .untrusted import blaming
 
 
-class _Reader:
-    """One open file. Its methods may raise anything if the file is damaged."""
+class Reader(codec.Decoder):
+    """Builds the trees that were saved. `LazyReader` changes what each record becomes."""
 
-    def __init__(self, file: io.BufferedReader, name: str, device: Any) -> None:
-        self.file, self.device = file, device
-        self.arrays: dict[str, tuple[Any, dict[Any, Any]]] = {}
-        self.bytes: dict[str, bytes] = {}
-        self.index = 0  # the record in hand, for error messages
-        library = header.safetensors()
-        try:  # this checks the header's size and nesting, and each tensor's extent
-            with library.safe_open(name, "numpy", backend="pread"):
-                pass
-        except library.SafetensorError as error:
-            raise ValueError(self.diagnose(error)) from error
-        # The library cannot give NumPy every dtype, so the bytes are read directly.
-        self.length = os.fstat(file.fileno()).st_size
-        self.start = 8 + int.from_bytes(file.read(8), "little")
-        self.entries = json.loads(file.read(min(self.start, self.length) - 8))
-        metadata = self.entries.pop("__metadata__", None) or {}
-        if header.VERSION_KEY not in metadata and header.TREE_KEY not in metadata:
-            self.records = self.plain_records(buffers.plain_library(metadata.get("format")))
-        elif metadata[header.VERSION_KEY] != header.VERSION:
-            version = clip(metadata[header.VERSION_KEY], 20)
-            raise ValueError(f"it has format version {version}, which needs a newer pytree")
-        else:
-            self.records = parse(metadata[header.TREE_KEY])
-        self.check_shape()
+    def __init__(self, checkpoint: Checkpoint, device: Any = None) -> None:
+        self.checkpoint, self.device = checkpoint, device
+        self.number = 0  # the record in hand, for error messages
+        self.nodes: dict[int, tuple[Node, NodeDef]] = {}
+        self.loaded: dict[str, Any] = {}  # each tensor is read once, and its records share it
+        self.objects: dict[Any, Any] = {}
 
-    def diagnose(self, error: Exception) -> str:
-        head = self.file.read(32)
-        if not head:
-            return "it is empty"
-        if head[8:9] == b"{":
-            return f"it is truncated or damaged ({error})"
-        known = [text for magic, text in _FOREIGN.items() if head.startswith(magic)]
-        return "it is not a safetensors file" + (f": {known[0]}" if known else "")
+    def build(self, found: int | Group) -> Any:
+        """What stands at a place that `Checkpoint.find` gave."""
+        starts = found if isinstance(found, Group) else {"": found}
+        ranges = {name: self.checkpoint.subtree(start) for name, start in starts.items()}
+        with blaming(self.checkpoint.name, lambda: self.checkpoint.outline.path(self.number)):
+            for numbers in ranges.values():  # so that an unknown type is found before data is read
+                for self.number in numbers:
+                    self.prepare(self.checkpoint.records[self.number])
+            built = {name: self._subtree(numbers) for name, numbers in ranges.items()}
+        return built if isinstance(found, Group) else built[""]
 
-    def plain_records(self, library: str) -> list[dict[str, Any]]:
-        """The records of a flat dict, for a file from another tool."""
-        names = sorted(self.entries)
-        records = [{"node": BUILTINS[dict].name, "size": len(names), "context": names}]
-        for name in names:
-            entry = self.entries[name]
-            dtype = header.DTYPES.get(entry["dtype"])
-            if entry["dtype"] == "F4":  # two to a byte; `array` drops the axis added here
-                *outer, last = entry["shape"]
-                dtype, entry["shape"] = "float4_e2m1fn_x2", [*outer, last // 2, 1]
-            if dtype is None:
-                raise ValueError(f"the tensor {name!r} has the unsupported dtype {entry['dtype']}")
-            records.append({"array": name, "library": library, "dtype": dtype})
-        return records
+    def _subtree(self, numbers: range) -> Any:
+        records = self.checkpoint.records
+        stack: list[list[Any]] = [[]]  # the children so far of each open record
+        for step in preorder([size_of(records[number]) for number in numbers]):
+            stack.append([])
+            for closed in step.closed:
+                self.number, children = numbers[closed], stack.pop()
+                stack[-1].append(self.once(records[self.number], children))
+        [[tree]] = stack
+        return tree
 
-    def check_shape(self) -> None:
-        """Check that the records make one tree, so that no size they claim exceeds their number."""
-        missing = [1]
-        for record in self.records:
-            while missing and not missing[-1]:
-                missing.pop()
-            if not missing:
-                raise ValueError("it is damaged: it holds more than one tree")
-            missing[-1] -= 1
-            size = _size(record)
-            if type(size) is not int or size < 0 or (size and len(missing) > MAX_DEPTH):
-                raise ValueError("it is damaged: a node has an impossible size or depth")
-            missing.append(size)
-        if any(missing):
-            raise ValueError("it is damaged: its structure ends too soon")
+    def once(self, record: dict[str, Any], children: list[Any]) -> Any:
+        """A record's object, which is made only once however many records stand for it."""
+        number = record.get("object")
+        built = self.objects[number] if number in self.objects else self.make(record, children)
+        if number is not None:
+            self.objects[number] = built
+        self.restore(built, record)
+        return built
 
-    def outline(self) -> Outline:
-        return Outline([_keys(record) for record in self.records])
+    def prepare(self, record: dict[str, Any]) -> None:
+        """Find the class that a record names."""
+        if "node" in record:
+            nodedef = contexts.find_node(record["node"])
+            node = contexts.read_node(nodedef, self.decode(record["context"]), record["size"])
+            cls = node_class(node)
+            if nodedef.type is namedtuple and [*cls._fields] != [k for _, k in record["keys"]]:
+                raise ValueError(f"the fields of {name_of(cls)} are not the saved ones")
+            self.nodes[self.number] = node, nodedef
+        elif "leaf" in record:
+            codec.leaf_builder(record["leaf"])
 
-    def build(self, start: int, end: int) -> Any:
-        # Types first, so that an unregistered one is reported before any data is read.
-        plan = {}
-        for self.index in range(start, end):
-            record = self.records[self.index]
-            if "node" in record:
-                nodedef = contexts.find_node(record["node"])
-                node = contexts.read_node(nodedef, codec.decode(record["context"]), record["size"])
-                if node[0] is namedtuple and [*node[2]._fields] != [k for _, k in record["keys"]]:
-                    raise ValueError(f"the fields of {node[2].__name__} are not the saved ones")
-                plan[self.index] = node, nodedef
-            elif "leaf" in record:
-                codec.leaf_builder(record["leaf"])
-        stack: list[tuple[int, int, list[Any]]] = [(start, -1, [])]
-        for index in range(start, end):
-            stack.append((index, _size(self.records[index]), []))
-            while len(stack[-1][2]) == stack[-1][1]:
-                self.index, _, children = stack.pop()
-                stack[-1][2].append(
-                    self.make(self.records[self.index], plan.get(self.index), children)
-                )
-        return stack[0][2][0]
-
-    def make(self, record: dict[str, Any], planned: Any, children: list[Any]) -> Any:
-        if planned is not None:
-            built = contexts.rebuild(planned[0], planned[1], children)
-            if "metadata" in record and planned[0][0] in DICTS:
-                built._metadata = codec.decode(record["metadata"])
-            return built
+    def make(self, record: dict[str, Any], children: list[Any]) -> Any:
+        """A record's object, less its attributes."""
+        if "node" in record:
+            return contexts.rebuild(*self.nodes.pop(self.number), children)
         if "leaf" in record:
-            return codec.leaf_builder(record["leaf"])(children[0])
+            return codec.leaf_builder(record["leaf"])(*children)
         if "array" in record:
-            return self.array(record)
-        if "bytes" in record:
-            if record["bytes"] not in self.bytes:
-                self.bytes[record["bytes"]] = self.file.read(self.seek(record["bytes"]))
-            return self.bytes[record["bytes"]]
-        return codec.decode(record["value"])
+            return self.make_array(record)
+        if "bytes" not in record:
+            return self.decode(record["value"])
+        tensor = self.checkpoint.tensors[record["bytes"]]
+        if ("bytes", tensor.name) not in self.objects:
+            with tensor.reading() as fill:
+                fill(data := memoryview(bytearray(tensor.size)))
+            self.objects["bytes", tensor.name] = bytes(data)
+        return self.objects["bytes", tensor.name]
 
-    def seek(self, name: str) -> int:
-        """Go to a tensor's bytes, and return their number."""
-        first, last = self.entries[name]["data_offsets"]
-        if self.start + last > self.length:
-            raise ValueError("it is truncated")
-        self.file.seek(self.start + first)
-        return int(last - first)
+    def restore(self, built: Any, record: dict[str, Any]) -> None:
+        """Give an object the attributes that were saved with it."""
+        if "attributes" in record:
+            set_attributes(built, self.decode(record["attributes"]))
+        elif "metadata" in record and type(built) is OrderedDict:  # version 1 kept only this one
+            set_attributes(built, {"_metadata": self.decode(record["metadata"])})
 
-    def fill(self, buffer: Any) -> None:
-        if self.file.readinto(buffer) != len(buffer):
-            raise ValueError("it is truncated")
+    def array(self, record: Any) -> Any:
+        """The array in an attribute."""
+        if "array" not in record:
+            raise ValueError("it is damaged: an attribute's array has no tensor")
+        return self.once(record, [])
 
-    def array(self, record: dict[str, Any]) -> Any:
-        """An array. Each tensor is read once, and the records that name it share its memory."""
-        name = record["array"]
-        if name not in self.arrays:
-            shape, stored = (
-                self.entries[name]["shape"],
-                header.DTYPES.get(self.entries[name]["dtype"]),
-            )
-            if record["dtype"] in header.NATIVE and record["dtype"] != stored:
-                raise ValueError(f"it is damaged: {name!r} is not an array of {record['dtype']}")
-            shape = shape if record["dtype"] in header.NATIVE else shape[:-1]
-            array = buffers.from_bytes(record, shape, self.seek(name), self.fill, self.device)
-            self.arrays[name] = array, {}
-        array, forms = self.arrays[name]
-        form = (bool(record.get("parameter")), bool(record.get("requires_grad")))
-        if form not in forms:
-            forms[form] = buffers.dress(array, record)
-        return forms[form]
+    def make_array(self, record: dict[str, Any]) -> Any:
+        """An array of the kind that was saved, on the one copy of its tensor."""
+        tensor, traits, shape = self.checkpoint.array(record)
+        taken = tensor.name in self.loaded
+        if not taken:
+            self.loaded[tensor.name] = read_array(tensor, traits, shape, self.device)
+        array = buffers.as_saved(self.loaded[tensor.name], traits, taken)
+        if self.checkpoint.files[0].metadata.get(header.VERSION_KEY) == "1":
+            # That version does not say which tied arrays were one object, so like ones are.
+            return self.objects.setdefault((tensor.name, traits), array)
+        return array
 
 
-def _size(record: dict[str, Any]) -> Any:
-    return record["size"] if "node" in record else int("leaf" in record)
-
-
-def _keys(record: dict[str, Any]) -> Sequence[Any] | None:
-    """The keys of a record's children, which `at=` needs even for types that are not registered."""
-    if "node" not in record:
-        return [""] if "leaf" in record else None
-    if "keys" in record:
-        pairs = record["keys"]
-    elif record["node"] in _DICT_NAMES:
-        context = record["context"]
-        pairs = [
-            ("item", key) for key in (context if type(context) is list else context["dict_context"])
-        ]
-    else:
-        return positions(record["size"])
-    if len(pairs) != record["size"]:
-        raise ValueError("it is damaged: a node's keys do not match its size")
-    return [_key(kind, data) for kind, data in pairs]
-
-
-def _key(kind: str, data: Any) -> Any:
-    if kind != "item":
-        return SequenceKey(int(data)) if kind == "index" else GetAttrKey(str(data))
-    try:
-        return MappingKey(codec.decode(data))
-    except ValueError:  # an enum that is not imported, say, beside the subtree that is wanted
-        return MappingKey(str(data))
-
-
-@contextmanager
-def _blaming(name: str, reader: _Reader | None) -> Iterator[None]:
-    """Turn whatever a damaged file causes into a ValueError that names the file and the place."""
-    try:
-        yield
-    except (OSError, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        place = ""
-        if reader is not None:
-            with suppress(Exception):  # the keys may be what is damaged
-                place = f" at {where(reader.outline().path(reader.index))}"
-        raise ValueError(f"Cannot load {name}{place}: {cause(error)}") from error
-
-
-def read(path: Any, at: Any, device: Any) -> PyTree:
-    """The work of `load`."""
-    name = header.file_name(path, "call load(path)")
-    header.safetensors()
-    buffers.check_device(device)
-    with open(name, "rb") as file:
-        with _blaming(name, None):
-            reader = _Reader(file, name, device)
-            outline = None if at is None else reader.outline()
-        start = 0 if outline is None else outline.find(at)
-        with _blaming(name, reader):
-            return reader.build(
-                start, len(reader.records) if outline is None else outline.ends[start]
-            )
+def read_array(tensor: Tensor, traits: buffers.Traits, shape: tuple[int, ...], device: Any) -> Any:
+    """A bare array."""
+    with tensor.reading() as fill:
+        return buffers.from_bytes(traits, shape, tensor.size, fill, device)

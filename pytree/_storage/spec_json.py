@@ -7,22 +7,32 @@ from typing import Any
 from .._core import explain, registry
 from .._core.describe import describe
 from .._core.errors import located, place
-from .._core.keys import where
+from .._core.keys import keystr, where
 from .._core.node_terms import make_node, node_terms
 from .._core.nodes import Node, NodeDef
 from .._core.preorder import arities, preorder
 from .._core.spec import TreeSpec, as_spec, from_nodes
+from .._core.text import name_of
 from . import codec, contexts
 from .type_names import UnknownTypeError
 from .untrusted import MAX_NESTING, cause, nesting, parse
 
 _LEAF = '{"type": null, "context": null, "children_spec": ['
+# Each container is two levels of JSON. The protocol and the last leaf take three more.
+MAX_DUMPED_DEPTH = (MAX_NESTING - 3) // 2
 
 
-def dump_context(nodedef: NodeDef, context: Any) -> Any:
-    """The "context" field: JSON data if the type has hooks, and otherwise JSON text in a string."""
-    value = contexts.dumpable(nodedef, context)
-    data = codec.encode_context(nodedef, value, nan_tokens=True)
+def dump_context(nodedef: NodeDef, context: Any, lost: list[str] | None = None) -> Any:
+    """The "context" field: JSON data if the type has hooks, and otherwise JSON text in a string.
+
+    Attributes that cannot be stored are added to `lost`, or else get a warning here.
+    """
+    value, encoder = contexts.dumpable(nodedef, context), codec.Encoder(nan_tokens=True)
+    data = encoder.context(nodedef, value)
+    if lost is None:
+        codec.warn_of(encoder.lost, f"{name_of(nodedef.type)} was dumped", 2)
+    else:
+        lost += encoder.lost
     if not contexts.has_hooks(nodedef):
         return json.dumps(data)
     if nodedef.from_dumpable is not None:
@@ -30,15 +40,14 @@ def dump_context(nodedef: NodeDef, context: Any) -> Any:
         with suppress(Exception):
             lossy = json.loads(json.dumps(value))
             if lossy != data and nodedef.from_dumpable(lossy) == context:
-                return codec.encode(lossy, nan_tokens=True)
+                return encoder.encode(lossy)
     return data
 
 
 def load_context(nodedef: NodeDef, data: Any) -> Any:
     """The inverse of `dump_context`."""
-    return contexts.undumpable(
-        nodedef, codec.decode(data if contexts.has_hooks(nodedef) else parse(data))
-    )
+    data = data if contexts.has_hooks(nodedef) else parse(data)
+    return contexts.undumpable(nodedef, codec.Decoder().decode(data))
 
 
 def _check_protocol(protocol: Any) -> None:
@@ -46,10 +55,10 @@ def _check_protocol(protocol: Any) -> None:
         raise ValueError(f"Unknown protocol {describe(protocol)}: the only one is 1.")
 
 
-def _opening(node: Node, depth: int) -> str:
+def _opening(node: Node, depth: int, lost: list[str]) -> str:
     kind, public, _ = node_terms(node)
     nodedef = registry.require(kind)
-    context = json.dumps(dump_context(nodedef, public))
+    context = json.dumps(dump_context(nodedef, public, lost))
     if 2 * depth + 2 + max(nesting(context), 3) > MAX_NESTING:
         raise located(f"The JSON would nest more than {MAX_NESTING} deep. Use pickle.", ValueError)
     name = json.dumps(contexts.node_name(nodedef))
@@ -60,14 +69,17 @@ def dumps(treespec: TreeSpec, protocol: int | None) -> str:
     """The work of `treespec_dumps`."""
     nodes = as_spec(treespec)._nodes
     _check_protocol(1 if protocol is None else protocol)
-    parts = ["[1, "]
+    parts, lost = ["[1, "], list[str]()
     for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
+        known = len(lost)
         try:
-            text = _LEAF if node is None else _opening(node, step.depth)
+            text = _LEAF if node is None else _opening(node, step.depth, lost)
         except Exception as error:
             place(error, explain.path_to(nodes, step.number), "dumping the node")
             raise
+        lost[known:] = [keystr(explain.path_to(nodes, step.number)) + n for n in lost[known:]]
         parts.append((", " if step.position else "") + text + "]}" * len(step.closed))
+    codec.warn_of(lost, "The spec was dumped", 3)
     return "".join(parts) + "]"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._core import registry
 from .._core.describe import describe
 from .._core.errors import located
-from .._core.text import clip
+from .._core.text import clip, name_of
 
 
 class UnknownTypeError(ValueError, NotImplementedError):
@@ -59,7 +59,7 @@ def findable_name(cls: Any, suits: Callable[[Any], bool], name: str | None = Non
         find(name, suits)
     except UnknownTypeError:
         raise located(
-            f"{cls.__name__} could not be loaded, because nothing is found at {clip(name, 100)!r}. "
+            f"{name_of(cls)} could not be loaded, because nothing is found at {clip(name, 100)!r}. "
             "Define it at the top level of a module, under its own name.",
             UnnamedTypeError,
         ) from None

@@ -1,132 +1,182 @@
-"""Writing a tree to one safetensors file."""
+"""From a tree to the records and the tensors of a file."""
 
 import json
 import math
-import os
-import re
-from collections import OrderedDict, namedtuple
-from collections.abc import Hashable
+from collections import namedtuple
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from .._arrays import buffers, dtypes, facts
+from .._arrays import buffers, dtypes, facts, memory
 from .._core import registry
-from .._core.children import child_keys
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, label
+from .._core.attributes import SCALARS, attributes, is_value
+from .._core.children import Level, child_keys, split
+from .._core.errors import located, place
+from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label, shortened
 from .._core.nodes import BUILTINS, NodeDef, PyTree
+from .._core.registry import spec_context
+from .._core.text import name_of
 from .._core.walk import Branches, visit_all
 from . import codec, contexts, header
-from .atomic import replacing
+from .leftovers import Leftovers, leftovers
+from .tensor_writer import Planned, write_file
+from .untrusted import cause
 
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
-_MAX_HEADER = 100_000_000
 _INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
 
 
-def _key_record(key: Any) -> list[Any]:
-    if isinstance(key, SequenceKey):
-        return ["index", key.idx]
-    if isinstance(key, MappingKey):
-        try:
-            return ["item", codec.encode(key.key)]
-        except TypeError:  # it serves only `at=`; the context has what rebuilding needs
-            return ["item", label(key)]
-    return ["attribute" if isinstance(key, GetAttrKey) else "item", label(key)]
+class _DryRun(codec.Decoder):
+    """Reads back what was just encoded, so that a file that cannot be loaded is never written."""
+
+    def array(self, record: Any) -> Any:
+        return None
+
+    def tagged(self, tag: str, data: Any, depth: int) -> Any:
+        # A constructor or a from_tree may have effects, which a save must not.
+        return object() if tag in ("leaf", "node") else super().tagged(tag, data, depth)
 
 
-class _Writer:
+class _Writer(codec.Encoder):
     """Collects a tree's records, in pre-order, and its tensors."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.records: list[dict[str, Any]] = []
-        self.tensors: dict[str, tuple[str, buffers.Buffer]] = {}
-        # The array stays with its name, so that its memory is not reused for another.
-        self.stored: dict[Hashable, tuple[str, Any]] = {}
+        self.tensors: dict[str, Planned] = {}
+        self.names: dict[Hashable, str] = {}  # of the tensors, by identity
         self.uses = {"__metadata__": 1}
+        # Each object stays with its first record, so that no other gets its id or its memory.
+        self.objects: dict[int, tuple[dict[str, Any], Any]] = {}
+        self.repeated = 0
+        self.checked: set[Any] = set()
+        self.path: Sequence[Any] = ()
+        self.lost_paths: list[str] = []
 
     def visit(self, obj: Any, path: list[Any]) -> Branches | None:
+        self.path, branches = path, None
         cls = type(obj)
         nodedef, leafdef = registry.lookup(cls), registry.LEAVES.get(cls)
         if nodedef is not None and not dtypes.is_size(obj):
-            return self.node(obj, nodedef)
-        if leafdef is not None and leafdef.to_tree is not None:
-            self.records.append({"leaf": leafdef.name})
-            return [_INSIDE], [leafdef.to_tree(obj)]
-        library = facts.library(obj)
-        if library is not None and not facts.is_numpy_scalar(obj):
-            self.records.append(self.array(obj, library, path))
+            record, branches = self.node(obj, nodedef)
+        elif leafdef is not None and leafdef.to_tree is not None:
+            record, branches = {"leaf": leafdef.name}, ([_INSIDE], [leafdef.to_tree(obj)])
+        elif facts.library(obj) and not (facts.is_numpy_scalar(obj) or dtypes.is_text_array(obj)):
+            record = self.array_record(obj, 0)
         elif cls is bytes and len(obj) > _LONG_BYTES:
-            self.records.append(
-                {"bytes": self.array(buffers.as_array(obj), "numpy", path)["array"]}
-            )
+            record = {"bytes": self.tensor(obj, "uint8", (len(obj),), 1, lambda: memoryview(obj))}
         else:
-            self.records.append({"value": codec.encode(obj)})
-        return None
-
-    def node(self, obj: Any, nodedef: NodeDef) -> Branches:
-        node, children = contexts.split_whole(obj, nodedef)
-        keys = child_keys(obj, node, nodedef)
-        context = codec.encode_context(nodedef, contexts.node_dumpable(node, nodedef))
-        record = {"node": contexts.node_name(nodedef), "size": node[1], "context": context}
-        if node[0] not in BUILTINS or node[0] is namedtuple:
-            record["keys"] = [_key_record(key) for key in keys]
-        if node[0] is OrderedDict and hasattr(obj, "_metadata"):
-            record["metadata"] = codec.encode(obj._metadata)
+            record = {"value": self.encode(obj)}
+        if "array" not in record and not is_value(obj) and cls not in SCALARS:
+            self.note_object(obj, record)
         self.records.append(record)
-        return keys, children
+        if self.lost:
+            self.lost_paths += [keystr(shortened(path)) + name for name in self.lost]
+            self.lost.clear()
+        return branches
 
-    def array(self, array: Any, library: str, path: list[Any]) -> dict[str, Any]:
-        traits = buffers.traits(array, library)
-        identity = buffers.identity(array, library)
-        if identity not in self.stored:
-            name = self.new_name(path)
-            self.stored[identity] = name, array
-            self.tensors[name] = traits["dtype"], buffers.to_buffer(array, traits)
-        return {"array": self.stored[identity][0], **traits}
+    def note_object(self, obj: Any, record: dict[str, Any]) -> bool:
+        """Give the records of one object one number. Returns whether this is the first."""
+        first, _ = self.objects.setdefault(id(obj), (record, obj))
+        if first is not record:
+            if "object" not in first:
+                first["object"] = self.repeated = self.repeated + 1
+            record["object"] = first["object"]
+        return first is record
 
-    def new_name(self, path: list[Any]) -> str:
-        text = dotted([key for key in path if key is not _INSIDE]) or "tensor"
-        name = base = text.encode(errors="backslashreplace").decode()
-        while name in self.uses:
-            self.uses[base] += 1
-            name = f"{base}#{self.uses[base]}"
-        self.uses[name] = 1
-        return name
+    def node(self, obj: Any, nodedef: NodeDef) -> tuple[dict[str, Any], Branches]:
+        node, children = split(obj, nodedef)
+        level = Level(node, child_keys(obj, node, nodedef), children)
+        context = self.context(nodedef, contexts.node_dumpable(node, nodedef))
+        record = {"node": contexts.node_name(nodedef), "size": len(children), "context": context}
+        if nodedef.type not in BUILTINS or nodedef.type is namedtuple:
+            record["keys"] = [self.key(key) for key in level.keys]
+        if nodedef.type not in self.checked:
+            contexts.check_constructor(nodedef)
+            self.checked.add(nodedef.type)
+        self.check_context(nodedef, context, len(children))
+        if rest := leftovers(obj, nodedef, level):
+            known = len(self.lost)
+            record["attributes"] = self.attributes(rest)
+            if self.lost[known:] and nodedef.type not in BUILTINS and nodedef.fields is None:
+                # The flatten function may have turned them into something else.
+                rebuilt = attributes(nodedef.unflatten(list(children), spec_context(node)))
+                back = [f".{n}" for n in rest if type(rebuilt.get(n)) is type(rest[n])]
+                self.lost[known:] = [name for name in self.lost[known:] if name not in back]
+        return record, (level.keys, children)
+
+    def check_context(self, nodedef: NodeDef, context: Any, arity: int) -> None:
+        if nodedef.to_dumpable is None or codec.TAG not in json.dumps(context):
+            try:
+                contexts.read_node(nodedef, _DryRun().decode(context), arity)
+            except Exception as error:
+                raise located(
+                    f"This {name_of(nodedef.type)} could not be loaded again: {cause(error)}"
+                ) from error
+
+    def key(self, key: Any) -> list[Any]:
+        if isinstance(key, SequenceKey):
+            return ["index", key.idx]
+        if isinstance(key, MappingKey):
+            with suppress(TypeError):  # it serves only names; the context has what rebuilding needs
+                return ["item", codec.Encoder().encode(key.key)]
+        return ["attribute" if isinstance(key, GetAttrKey) else "item", label(key)]
+
+    def attributes(self, values: Leftovers, depth: int = 0) -> dict[str, Any]:
+        known = len(self.tensors)
+        found = super().attributes(values, depth)
+        if not self.within and len(self.tensors) > known:  # drop those of what was then lost
+            text = json.dumps(found)
+            unused = {n for n in list(self.tensors)[known:] if json.dumps(n) not in text}
+            for name in unused:
+                del self.tensors[name]
+        return found
+
+    def array(self, value: Any, depth: int) -> Any:
+        return self.array_record(value, depth) if self.within else super().array(value, depth)
+
+    def array_record(self, array: Any, depth: int) -> dict[str, Any]:
+        traits, path = buffers.traits(array), (*shortened(self.path), *self.within)
+
+        def data() -> memoryview:
+            try:
+                return buffers.to_bytes(array)
+            except Exception as error:
+                place(error, path, "reading the array")
+                raise
+
+        name = self.tensor(memory.identity(array), traits.dtype, *buffers.raw_shape(array), data)
+        record = {"array": name, **{k: v for k, v in traits._asdict().items() if v}}
+        is_first = self.note_object(array, record)
+        if traits.library == "torch" and (is_first or not self.within) and vars(array):
+            record["attributes"] = self.attributes(Leftovers(vars(array)), depth)
+        return record
+
+    def tensor(
+        self, identity: Hashable, dtype: str, shape: Sequence[int], itemsize: int, data: Any
+    ) -> str:
+        """Plan to write a tensor, unless it is tied to another, and return its name."""
+        if self.names.get(identity) not in self.tensors:
+            keys = [key for key in (*shortened(self.path), *self.within) if key is not _INSIDE]
+            name = base = dotted(keys).encode(errors="backslashreplace").decode() or "tensor"
+            while name in self.uses:
+                self.uses[base] += 1
+                name = f"{base}#{self.uses[base]}"
+            self.uses[name], self.names[identity] = 1, name
+            form = header.stored_as(dtype, shape, itemsize)
+            self.tensors[name] = Planned(*form, itemsize, math.prod(shape) * itemsize, data)
+        return self.names[identity]
 
 
 def write(tree: PyTree, path: Any) -> None:
     """The work of `save`."""
     name = header.file_name(path, "call save(tree, path)")
-    library = header.safetensors()
+    header.safetensors()
     writer = _Writer()
     visit_all(tree, writer.visit)
     text = json.dumps(writer.records, separators=(",", ":"))
-    too_large = ValueError(
-        f"Cannot save {name}: the structure and the plain values need more than the 100 MB that a "
-        "safetensors header holds. Store long lists of numbers as arrays, and long text as bytes."
-    )
-    if len(text) + text.count('"') > _MAX_HEADER:
-        raise too_large
     metadata = {header.VERSION_KEY: header.VERSION, header.TREE_KEY: text}
-    if any(record.get("library") == "torch" for record in writer.records):
+    if header.HAS_TORCH in text:
         metadata["format"] = "pt"  # Hugging Face's loaders look for this
-    specs = {}
-    for key, (dtype, buffer) in writer.tensors.items():
-        stored, axis = header.stored_as(dtype, buffer.itemsize)
-        specs[key] = library.TensorSpec(
-            dtype=stored,
-            shape=[*buffer.shape, *axis],
-            data_ptr=buffer.address or 8,  # an empty tensor's is null, which Rust does not allow
-            data_len=math.prod(buffer.shape) * buffer.itemsize,
-        )
-    try:
-        with replacing(name) as draft:
-            library.serialize_file(specs, draft, metadata)
-    except library.SafetensorError as error:
-        code = re.search(r"os error (\d+)", str(error))
-        if code is None:
-            raise (
-                too_large if "too large" in str(error) else OSError(f"{name}: {error}")
-            ) from error
-        raise OSError(int(code[1]), os.strerror(int(code[1])), name) from error
-    except OSError as error:  # name the user's file, not the temporary one
-        raise OSError(error.errno, error.strerror or str(error), name) from error
+    write_file(name, metadata, writer.tensors)
+    codec.warn_of(writer.lost_paths, f"{name} was saved", 3)

@@ -11,12 +11,14 @@ import pytree
 
 
 def documented():
+    """Each public docstring. A method's example may use what its class's has defined."""
     for name in [*pytree.__all__, "_broadcast_to_and_flatten"]:
         value = getattr(pytree, name)
-        members = vars(value).items() if value is pytree.TreeSpec else ()
-        for label, item in [(name, value), *((f"{name}.{key}", item) for key, item in members)]:
-            if ">>>" in (item.__doc__ or "") and not label.startswith("PyTreeSpec"):
-                yield pytest.param(item.__doc__, id=label)
+        if ">>>" not in (value.__doc__ or "") or name == "PyTreeSpec":
+            continue
+        members = [key for key in vars(value) if key[0] != "_"] if isinstance(value, type) else []
+        texts = [getattr(value, key).__doc__ or "" for key in members]
+        yield pytest.param("\n\n".join([value.__doc__, *[t for t in texts if ">>>" in t]]), id=name)
 
 
 @pytest.mark.parametrize("docstring", list(documented()))

@@ -6,8 +6,8 @@ import equinox
 import jax
 import jax.numpy as jnp
 import pytest
-from helpers import run_python
-from ways import CLASSES, Options, Plain
+from helpers import again, run_python
+from ways import CLASSES, Bag, Options, Plain
 
 import pytree
 
@@ -77,3 +77,57 @@ def test_nothing_is_shared_until_asked(imports):
         print(before, known())
     """
     assert run_python(program) == "(1, False) (2, True)"
+
+
+def test_jit_never_answers_with_the_attributes_of_a_former_call():
+    total = jax.jit(lambda bag: bag.a.sum(bag.dims).shape[0])
+    x = jnp.ones((2, 3))
+    assert [total(Bag(x, x, dims)) for dims in ((0,), (1,), (0,))] == [3, 2, 3]
+
+
+def test_weak_types_keys_and_dtypes_come_back(file):
+    tree = [jnp.asarray(0.1), jnp.full((2, 2), 3), jnp.float32(0.1), jax.random.key(1, impl="rbg")]
+    loaded = again([*tree, jnp.float32, jnp.bfloat16], file)
+    assert list(map(repr, loaded[:4])) == list(map(repr, tree))
+    assert (loaded[0] * jnp.ones(1, "bfloat16")).dtype == "bfloat16"
+    assert loaded[4] is jnp.float32 and loaded[5] is jnp.bfloat16
+    assert not pytree.tree_diff(pytree.load_lazy(file)[:4], tree)
+    assert pytree.load(file, device=jax.devices()[0])[0].committed
+
+
+def test_tolerances_do_not_apply_to_keys():
+    assert pytree.tree_diff(jax.random.key(0), jax.random.key(1), atol=1)
+
+
+def test_a_tracer_cannot_be_saved(file):
+    with pytest.raises(TypeError, match=r"At \['x'\]: .*traced"):
+        jax.jit(lambda x: pytree.save({"x": x}, file))(1)
+
+
+def test_an_equinox_mlp_is_restored_into_a_template(file):
+    def make(seed):
+        return equinox.nn.MLP(2, 1, 3, 1, key=jax.random.key(seed))
+
+    pytree.save(pytree.tree_to_dict(make(0), exclude="*activation"), file)
+    shapes = equinox.filter_eval_shape(make, 1)
+    assert pytree.tree_summary(shapes).num_bytes == pytree.tree_summary(make(0)).num_bytes == 52
+    for like in (make(1), shapes):
+        assert pytree.load(file, like=like)(jnp.ones(2)) == make(0)(jnp.ones(2))
+
+
+def test_a_diff_names_the_static_field():
+    left, right = (equinox.nn.LayerNorm(2, eps=eps) for eps in (0.1, 0.2))
+    [row] = pytree.tree_diff(left, right)
+    assert repr(row) == "context at the root: 0.1 vs 0.2 (first inside at .eps: difference 0.1)"
+
+
+def test_a_jax_that_is_too_old_is_refused_and_nothing_changes():
+    program = """
+        import jax, pytree, ways
+        jax.__version__ = "0.4.2"
+        try:
+            pytree.share_with("jax")
+        except RuntimeError as error:
+            print(len(jax.tree.leaves(ways.Frozen(1, 2))), pytree.tree_leaves([1]), error)
+    """
+    assert run_python(program).startswith("1 [1] Sharing needs jax 0.4.")

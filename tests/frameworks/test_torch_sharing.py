@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.utils._pytree as theirs
 from helpers import run_python
-from ways import CLASSES, Frozen, Options
+from ways import CLASSES, Bag, Frozen, Options
 
 import pytree
 from pytree._interop import torch_registry
@@ -44,6 +44,8 @@ def test_export_with_save_and_load(cls):
     with torch.serialization.safe_globals([cls, Options]):
         module = torch.export.load(buffer).module()
     assert not pytree.tree_diff(module(*arguments), Model()(*arguments))
+    if cls is Bag:  # whose attributes only ride along, so the program keeps the example's
+        return
     with pytest.raises(ValueError, match="tree spec"):
         module(cls(torch.ones(2, 3), torch.ones(2, 3), (1,)), Options(2))
 

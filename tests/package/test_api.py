@@ -1,6 +1,8 @@
 """The package as a whole: its names, its layers and its import."""
 
 import inspect
+import pickle
+from typing import Any
 
 import pytest
 from helpers import ROOT, run_python
@@ -14,12 +16,26 @@ def test_the_public_names_are_the_promised_ones():
     assert sorted(name for name in vars(pytree) if not name.startswith("_")) == promised
 
 
-@pytest.mark.parametrize("name", pytree.__all__)
-def test_functions_and_classes_are_documented(name):
+DEFINED_HERE = [
+    name
+    for name in pytree.__all__
+    if inspect.isfunction(value := getattr(pytree, name))
+    or (inspect.isclass(value) and value is not Any)
+]
+
+
+@pytest.mark.parametrize("name", DEFINED_HERE)
+def test_a_public_name_pickles_under_that_name(name):
     value = getattr(pytree, name)
-    if inspect.isfunction(value) or getattr(value, "__module__", "").startswith("pytree"):
-        assert ">>>" in value.__doc__
-        assert not inspect.isclass(value) or value.__module__ == "pytree"
+    assert pickle.dumps(value, 0).startswith(f"cpytree\n{value.__name__}\n".encode())
+
+
+@pytest.mark.parametrize("name", DEFINED_HERE)
+def test_every_keyword_is_in_the_signature(name):
+    value = getattr(pytree, name)
+    parameters = inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
+    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    assert is_open == (name in ("arg_tree_leaves", "treespec_dict"))  # these take users' own
 
 
 def test_no_framework_and_no_import_hook_is_loaded():

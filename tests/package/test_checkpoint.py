@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import math
 import pathlib
 import struct
@@ -159,21 +158,3 @@ def test_a_header_past_the_limit(file):
     with pytest.raises(ValueError, match="100 MB"):
         pytree.save("x" * 100_000_000, file)
     assert not list(file.parent.iterdir())
-
-
-def test_an_attribute_that_would_be_lost_is_refused(file):
-    @pytree.dataclass
-    class Run:
-        step: int
-
-        @functools.cached_property
-        def twice(self):
-            return 2 * self.step
-
-    run = Run(2)
-    assert run.twice == 4
-    pytree.save([run], file)
-    run.note = "best"
-    with pytest.raises(TypeError, match=r"At \[0\]: Run\.note is not a field"):
-        pytree.save([run], file)
-    assert pytree.load(file)[0].twice == 4

@@ -1,11 +1,19 @@
+import argparse
 import collections
+import copy
 import dataclasses
+import decimal
+import fractions
 import math
+import types
+import uuid
 
 import numpy as np
 import pytest
-from corpus import Batch, Box, Config, Layer, trees
-from hypothesis import given
+from corpus import Batch, Box, Config, Layer, Pair, trees
+from helpers import nested
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 import pytree
 
@@ -14,17 +22,22 @@ def found(left, right, **options):
     return [(pytree.keystr(d.path), d.kind) for d in pytree.tree_diff(left, right, **options)]
 
 
+@given(trees, st.data())
+def test_a_changed_leaf_is_the_one_difference(tree, data):
+    assert not pytree.tree_diff(tree, copy.deepcopy(tree))
+    pairs, spec = pytree.tree_flatten_with_path(tree)
+    assume(pairs)
+    leaves, number = [leaf for _, leaf in pairs], data.draw(st.integers(0, len(pairs) - 1))
+    leaves[number] = "changed"
+    [row] = pytree.tree_diff(tree, spec.unflatten(leaves))
+    assert (row.path, row.left, row.right) == (*pairs[number], "changed")
+
+
 @given(trees, trees)
-def test_empty_only_for_equal_trees(left, right):
-    assert not pytree.tree_diff(left, pytree.tree_map(lambda x: x, left))
-    forward, backward = pytree.tree_diff(left, right), pytree.tree_diff(right, left)
-    assert len(forward) == len(backward)
-    assert (
-        forward
-        or left == right
-        or sorted(map(repr, pytree.tree_leaves(left)))
-        == sorted(map(repr, pytree.tree_leaves(right)))
-    )
+def test_the_sides_can_be_swapped(left, right):
+    swapped = {"missing": "extra", "extra": "missing"}
+    backward = [(path, swapped.get(kind, kind)) for path, kind in found(right, left)]
+    assert sorted(found(left, right)) == sorted(backward)
 
 
 def test_everything_at_once():
@@ -93,3 +106,130 @@ def test_a_failed_assertion_reads_well():
         "assert not <100 differences: shape at ['w']: f64[2] vs f64[3]; missing at [0]"
     )
     assert first.endswith("; ...>")
+
+
+class Tagged(dict):
+    def __init__(self, tag, **items):
+        super().__init__(**items)
+        self.tag = tag
+
+
+class Holder:
+    __hash__ = None
+
+    def __init__(self, **values):
+        vars(self).update(values)
+
+    def __eq__(self, other):
+        return vars(self) == vars(other)
+
+
+def records(*rows):
+    return np.array(list(rows), [("a", "f8"), ("b", "i4", (2,))])
+
+
+def ragged(*rows):
+    array = np.empty(len(rows), object)
+    array[:] = [np.array(row) for row in rows]
+    return array
+
+
+NAN = math.nan
+# Each makes equal values for equal arguments, and different ones for 1 and 2.
+AWKWARD = {
+    "complex": lambda x: complex(NAN, x),
+    "complex array": lambda x: np.array([complex(NAN, x), complex(math.inf, 1)]),
+    "records": lambda x: records((NAN, (0, x)), (1, (1, 1))),
+    "ragged": lambda x: ragged([1, 2], [x]),
+    "objects": lambda x: np.array([None, float("nan"), str(x)]),
+    "masked": lambda x: np.ma.array([np.random.rand(), x], mask=[True, False]),
+    "mask": lambda x: np.ma.array([1, 1], mask=[False, x == 1]),
+    "times": lambda x: np.array(["NaT", f"200{x}"], "M8[Y]"),
+    "long double": lambda x: np.array([1, 1], "g") + np.finfo("g").eps * x,
+    "large integers": lambda x: np.array([2**64 - x], "u8"),
+    "big-endian": lambda x: np.array([[0, x]], ">f4").T,
+    "dict subclass": lambda x: Tagged(x, w=np.ones(2)),
+    "namespace": lambda x: argparse.Namespace(w=np.full(2, x), lr=float("nan")),
+    "simple namespace": lambda x: types.SimpleNamespace(w=[np.full(2, x)]),
+    "own ==": lambda x: Holder(w=np.full(2, x)),
+    "own == with NaN": lambda x: Holder(best=float("nan"), step=x),
+    "decimal": lambda x: [decimal.Decimal("NaN"), decimal.Decimal(x)],
+    "fraction": lambda x: fractions.Fraction(x, 3),
+    "long text": lambda x: "a" * 500 + str(x) + "a" * 500,
+    "long bytes": lambda x: b"a" * 500 + bytes([x]) + b"a" * 500,
+    "long set": lambda x: {*range(10, 50), 50 + x, *range(60, 99)},
+    "long integer": lambda x: 10**200 + x * 10**100,
+    "close floats": lambda x: np.array([1 + x * 1e-12]),
+    "static": lambda x: Pair(1, 2, ("a" * 99, x, "a" * 99)),
+}
+
+
+@pytest.mark.parametrize("make", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_values(make):
+    assert not pytree.tree_diff([make(1)], [make(1)])
+    [row] = pytree.tree_diff([make(1)], [make(2)])
+    left, right = row._sides()
+    assert left != right and not right.startswith("another") and row.count >= 1 and row.largest > 0
+
+
+def test_tolerances_are_for_numbers():
+    assert found(np.array([True]), np.array([False]), atol=1) == [("", "value")]
+    assert found(uuid.UUID(int=1), uuid.UUID(int=2), atol=1) == [("", "value")]
+    for name in ("masked", "records", "complex", "complex array", "ragged", "own =="):
+        assert found(AWKWARD[name](1), AWKWARD[name](2), atol=1) == [], name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("long text", "aaaa1aaaa"),
+        ("long text", "position 500"),
+        ("long bytes", "position 500"),
+        ("dict subclass", "first inside at .tag"),
+        ("own == with NaN", "first inside at .step"),
+        ("namespace", "first inside at .w: 2 of 2"),
+        ("static", "first inside at .aux[1]"),
+    ],
+)
+def test_a_row_says_where_inside(name, text):
+    assert text in str(pytree.tree_diff(AWKWARD[name](1), AWKWARD[name](2)))
+
+
+def test_objects_without_an_eq_are_compared_by_identity_and_say_so():
+    class Plain:
+        def __init__(self, w):
+            self.w = np.full(2, w)
+
+    text = str(pytree.tree_diff(Plain(1), Plain(1)))
+    assert "compared by identity. Call pytree.register_container(Plain)." in text
+    assert "first inside at .w" in str(pytree.tree_diff(Plain(1), Plain(2)))
+    pytree.register_container(Plain)
+    assert not pytree.tree_diff(Plain(1), Plain(1))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "f2", "f4", "f8", "c8"])
+def test_arrays_of_many_pieces(dtype, order):
+    left = np.zeros((3, 5, 50_000), dtype)
+    right = np.array(left, order=order)
+    right[0, 0, 1], right[1, 4, 49_999], right[2, 4, 49_999] = 3, 100, 7
+    [row] = pytree.tree_diff(left, right)
+    assert (row.count, row.largest) == (3, 100) and " at [1,4,49999]" in repr(row)
+    assert pytree.tree_diff(left, right, atol=5)[0].count == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("", "module."), ("_orig_mod.module.", ""), ("model.", "transformer.")]
+)
+def test_a_prefix_is_one_line_and_the_values_under_it_are_compared(old, new):
+    left, right = ({f"{p}h.{n}.w": np.ones(2) for n in range(76)} for p in (old, new))
+    diff = pytree.tree_diff(left, right)
+    line, total = str(diff).splitlines()
+    assert "76 names differ by a prefix" in line and all(repr(p) in line for p in (old, new) if p)
+    assert total == "No other differences" and len(diff) == 152
+    right[f"{new}h.3.w"], right["head"] = np.zeros(2), 1
+    assert "2 other differences: 1 value, 1 extra" in str(pytree.tree_diff(left, right))
+
+
+def test_the_deepest_trees():
+    assert len(pytree.tree_diff(nested(10_000), nested(10_000, leaf=2))[0].path) == 10_000

@@ -1,13 +1,16 @@
 import ast
 import collections
 import dataclasses
+import functools
 import html
+import logging
 import re
 
 import numpy
 import pytest
+import safetensors.numpy
 from corpus import Batch, Box, Config, Layer, Pair, Point, trees
-from helpers import nested
+from helpers import nested, notes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -132,8 +135,8 @@ def test_summary_by_depth():
     ("leaf", "fix"),
     [
         (Unregistered(1), "register_dataclass(Unregistered)"),
-        (collections.UserDict(a=1), "register_pytree_node(UserDict"),
-        (type("Mine", (dict,), {})(a=1), "register_pytree_node(Mine"),
+        (collections.UserDict(a=1), "register_container(UserDict)"),
+        (type("Mine", (dict,), {})(a=1), "register_container(Mine)"),
     ],
 )
 def test_summary_flags_what_hides_content(leaf, fix):
@@ -167,3 +170,59 @@ def test_a_large_diagram_stays_drawable():
         pytree.tree_diagram(nested(6, lambda x: {"é" * 99 + str(i): x for i in range(30)}))
     )
     assert source.count("->") < 80 and len(source) < 50_000 and "22 more" in source
+
+
+def test_control_characters_never_reach_the_terminal(file):
+    mark = "\x1b[2J\u202e"
+    Loud = type(f"Loud{mark}", (), {"__repr__": lambda _: mark})
+    Node = type(f"Node{mark}", (Pair,), {"tree_pretty": lambda _: {mark: 1}})
+    loud = Loud()
+    vars(loud)[mark] = numpy.ones(1)
+    tree = {mark: [loud, Node(1, 2, loud), type(mark, (dict,), {})()], loud: 1}
+    texts = [tree_pformat(tree), pytree.tree_structure(tree), pytree.tree_diagram(tree)]
+    texts += [pytree.tree_summary(tree), pytree.tree_diff(tree, {mark: [1, 2, 3]})]
+    texts.append(repr(texts[-1]))
+    safetensors.numpy.save_file({}, file, {"pytree.version": mark, "pytree.tree": "[]"})
+    for call in (
+        lambda: pytree.load(file),
+        lambda: pytree.save(tree[mark], file),
+        lambda: pytree.tree_map(max, tree, {mark: [1, 2, 3], loud: 1}),
+        lambda: pytree.tree_map(abs, {loud: "text"}),
+        lambda: pytree.register_pytree_node(Node, print, print),
+    ):
+        with pytest.raises((TypeError, ValueError)) as caught:
+            call()
+        texts += [f"{caught.value}{notes(caught.value)}"]
+    for text in map(str, texts):
+        assert "\x1b" not in text and "\u202e" not in text and "x1b" in text
+
+
+def test_summary_rows_and_dotted_keys():
+    w = numpy.ones((2, 3), "f4")
+    state = {"fc.weight": w, "head.weight": w, "fc.bias": w[0], "step": 1}
+    rows = pytree.tree_summary({"m": state}).rows
+    assert rows[1] == {
+        "path": "['m']['head.weight']", "name": "m.head.weight", "shape": (2, 3),
+        "dtype": "float32", "leaves": 1, "elements": 6, "bytes": 24,
+        "tied_to": "['m']['fc.weight']", "note": "tied to ['m']['fc.weight']",
+    }
+    for tree, depth in ((state, 1), ({"m": state}, 2)):
+        rows = pytree.tree_summary(tree, depth=depth).rows
+        assert [(row["leaves"], row["elements"]) for row in rows] == [(2, 9), (1, 6), (1, 0)]
+        assert list(pytree.key_get(tree, rows[0]["path"])) == ["weight", "bias"]
+    assert len(pytree.tree_summary([0] * 600).rows) == 600
+
+
+def test_a_deep_summary_grows_linearly():
+    rows = pytree.tree_summary(nested(9000, lambda x: [numpy.ones(1), x])).rows
+    assert len(rows) == 9001 and max(len(row["path"]) for row in rows) < 400
+
+
+def test_summary_flags_a_generator_without_consuming_it():
+    pairs = ((name, numpy.ones(1)) for name in "ab")
+    assert "dict(...)" in str(pytree.tree_summary({"params": pairs}))
+    assert len(list(pairs)) == 2
+    for leaf in ({"a": numpy.ones(1)}.values(), functools.partial(max, numpy.ones(1))):
+        assert "hides content" in str(pytree.tree_summary([leaf]))
+    for leaf in (len, object(), logging.getLogger("a"), {1}, numpy.random.default_rng(0).random):
+        assert "hides" not in str(pytree.tree_summary([leaf]))

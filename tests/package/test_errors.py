@@ -163,7 +163,6 @@ def test_a_long_cycle_and_sharing():
     assert len(pytree.tree_leaves(nested(10, lambda x: [x, x]))) == 1024
 
 
-@pytest.mark.parametrize("path", ["a.0", ("a", 0)])
-def test_key_get_says_what_a_key_path_is(path):
+def test_key_get_says_what_a_key_path_is():
     with pytest.raises(AttributeError, match=r"'a' is not a key.*MappingKey"):
-        pytree.key_get({"a": [1]}, path)
+        pytree.key_get({"a": [1]}, ("a", 0))

@@ -8,6 +8,7 @@ import stat
 import sys
 import time
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -166,3 +167,89 @@ def test_damaged_structure(records, cause, file):
 def test_a_newer_version(file):
     safetensors.numpy.save_file({}, file, {"pytree.version": "2", "pytree.tree": "?"})
     refused(file, "version 2, which needs a newer pytree")
+
+
+def test_a_path_that_names_a_folder_never_replaces_a_file(file):
+    pytree.save("old", file)
+    for name in (f"{file}{os.sep}", f"{file}{os.sep}.", f"{file}.new{os.sep}"):
+        with pytest.raises(OSError, match="names a folder"):
+            pytree.save("new", name)
+    assert pytree.load(file) == "old" and list(file.parent.iterdir()) == [file]
+
+
+def test_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    pytree.save(1, "~/run.safetensors")
+    assert pytree.load(tmp_path / "run.safetensors") == pytree.load("~/run.safetensors") == 1
+
+
+@posix
+@pytest.mark.parametrize("allowed", [True, False])
+def test_the_owner_and_group_are_kept_where_that_is_allowed(allowed, file, monkeypatch):
+    if os.geteuid():
+        pytest.skip("only root can give a file away")
+    pytree.save(1, file)
+    os.chown(file, 1234, 5678)
+    if not allowed:
+        monkeypatch.setattr(os, "chown", mock.Mock(side_effect=PermissionError))
+    pytree.save(2, file)
+    assert pytree.load(file) == 2
+    assert ((file.stat().st_uid, file.stat().st_gid) == (1234, 5678)) == allowed
+
+
+@posix
+def test_a_mount_that_cannot_sync_a_folder(file, monkeypatch):
+    monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=[None, OSError(errno.EINVAL, "no")]))
+    pytree.save(1, file)
+    assert pytree.load(file) == 1 and os.fsync.call_count == 2
+
+
+def test_the_system_s_own_error_arrives_with_the_user_s_path(file, monkeypatch):
+    error = PermissionError(errno.EACCES, "in use", "draft", 32, "target")  # Windows' code 32
+    monkeypatch.setattr(os, "replace", mock.Mock(side_effect=error))
+    with pytest.raises(PermissionError) as caught:
+        pytree.save(1, file)
+    assert caught.value is error and (error.errno, error.filename) == (errno.EACCES, str(file))
+    assert "draft" not in str(error) and not list(file.parent.iterdir())
+
+
+def test_the_draft_inherits_from_its_folder_and_needs_no_chown(file, monkeypatch):
+    """On Windows a file takes its folder's access list, and a temporary folder's is private."""
+    monkeypatch.delattr(os, "chown", raising=False)
+    monkeypatch.setattr(os, "replace", mock.Mock(wraps=os.replace))
+    pytree.save(1, file), pytree.save(2, file)
+    assert {os.path.dirname(call.args[0]) for call in os.replace.mock_calls} == {str(file.parent)}
+
+
+@pytest.mark.parametrize("bits", [0x01, 0x20, 0xFF])
+def test_no_flipped_byte_goes_unnoticed(bits, file):
+    pytree.save({"w": np.arange(4.0), "é": [np.ones(2, "u1"), 0.5, "text"]}, file)
+    data = file.read_bytes()
+    for position in range(len(data)):
+        file.write_bytes(data[:position] + bytes([data[position] ^ bits]) + data[position + 1 :])
+        refused(file, "damaged")
+
+
+def test_a_failed_checksum_names_the_tensor_and_spares_the_rest(file):
+    pytree.save({"a": np.ones(2), "z": np.ones(2)}, file)
+    file.write_bytes(file.read_bytes()[:-1] + b"\0")
+    refused(file, r"the tensor 'z' fails its checksum.*verify=False")
+    assert pytree.load(file, at="a").tolist() == pytree.load(file, verify=False)["a"].tolist()
+    lazy = pytree.load_lazy(file)
+    for call in (lazy["z"].read, lambda: pytree.tree_diff(lazy["z"], np.ones(2))):
+        with pytest.raises(ValueError, match="'z' fails its checksum"):
+            call()
+
+
+@pytest.mark.parametrize("convert", [lambda w: w.astype("f2"), lambda w: w[:1], lambda w: -w])
+def test_a_file_that_another_tool_converted_says_how_to_read_it(convert, file):
+    pytree.save({"m": {"w": np.ones(2)}, "step": 3}, file)
+    with safetensors.safe_open(file, "numpy") as opened:
+        metadata, w = opened.metadata(), opened.get_tensor("m.w")
+    safetensors.numpy.save_file({"m.w": w}, file, metadata)
+    assert pytree.load(file)["step"] == 3
+    safetensors.numpy.save_file({"m.w": convert(w)}, file, metadata)
+    refused(file, "another tool.*verify=False")
+    expected = {"m": {"w": convert(w)}, "step": 3}
+    assert not pytree.tree_diff(pytree.load(file, verify=False), expected)

@@ -138,3 +138,18 @@ def test_text_as_editors_save_it():
     text = json.dumps(json.loads(treespec_dumps(spec)), indent=2, sort_keys=True)
     text = "\ufeff" + text.replace("\n", "\r\n") + "\r\n"
     assert treespec_loads(text) == treespec_loads(text.encode()) == spec
+
+
+def test_a_dict_spec_with_an_enum_for_its_keys_is_taken_as_torch_takes_it():
+    from corpus import Color
+
+    spec = pytree.TreeSpec(dict, Color.RED, [pytree.treespec_leaf()])
+    assert spec.context is Color.RED and pytree.treespec_loads(pytree.treespec_dumps(spec)) == spec
+    with pytest.raises(TypeError):
+        spec.unflatten([1])
+
+
+def test_keys_that_json_would_merge():
+    keys = ["\ud83d\ude00", "\U0001f600", float("nan"), float("nan")]
+    spec = pytree.treespec_loads(pytree.treespec_dumps(pytree.tree_structure(dict.fromkeys(keys))))
+    assert ascii(spec.context) == ascii(keys)

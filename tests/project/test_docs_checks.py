@@ -71,6 +71,7 @@ def test_a_sound_site_passes_and_offers_a_notebook(sound_site):
 
 
 CELL = "```{code-cell}\n1\n```\n"
+WITHOUT = "f = pytree.tree_leaves\nf.__doc__ = f.__doc__.replace({!r}, '')\npytree.__all__ ="
 FAULTS = {
     "a cell raises": ("library.py", "TREE", "BUSH", "has no attribute 'TREE'"),
     "the library changes": ("library.py", "[1, 2]", "[1, 3]", "-[1, 2]\n+[1, 3]"),
@@ -92,6 +93,18 @@ FAULTS = {
         "shown or folded",
     ),
     "a missing entry": ("conf.py", '"tree_leaves"', '"save"', "save is public but has no entry"),
+    "an undocumented parameter": (
+        "conf.py",
+        "pytree.__all__ =",
+        WITHOUT.format("is_leaf:"),
+        "lacks its parameter is_leaf",
+    ),
+    "an undocumented result": (
+        "conf.py",
+        "pytree.__all__ =",
+        WITHOUT.format("Returns:"),
+        "lacks a section Returns",
+    ),
     "an unused name": ("index.md", "pytree.tree_leaves(lib", "list(lib", "no executed page uses"),
 }
 

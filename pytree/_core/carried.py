@@ -1,0 +1,42 @@
+"""The context of a class from `register_container`. Pickled specs name this module."""
+
+from typing import Any, Literal
+
+from .keys import GetAttrKey, MappingKey, positions
+
+
+class Carried:
+    """What names the children, which two specs compare, and what rides along, which they do not.
+
+    Args:
+        children: What the children are.
+        names: Their keys or attribute names, and nothing for positions.
+        layout: Where the object keeps them, as plain data.
+        attributes: All else that the object has.
+    """
+
+    def __init__(
+        self,
+        children: Literal["items", "positions", "attributes"],
+        names: tuple[Any, ...],
+        layout: dict[str, Any],
+        attributes: dict[str, Any],
+    ) -> None:
+        self.children, self.names = children, names
+        self.layout, self.attributes = layout, attributes
+
+    def keys(self, arity: int) -> list[Any]:
+        """The key of each child."""
+        if self.children == "positions":
+            return positions(arity)
+        return [(MappingKey if self.children == "items" else GetAttrKey)(n) for n in self.names]
+
+    def __eq__(self, other: object) -> bool:
+        same_kind = isinstance(other, Carried) and self.children == other.children
+        return same_kind and self.names == vars(other)["names"]
+
+    def __hash__(self) -> int:
+        return hash(self.names)
+
+    def __repr__(self) -> str:
+        return f"{self.children} {list(self.names)}" if self.names else self.children

@@ -1,0 +1,102 @@
+"""Finding what a leaf hides, and the one thing to do about it. Summary, diff and save all ask."""
+
+import dataclasses
+import inspect
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from .._arrays import facts
+from .._arrays.libraries import jax_knows
+from .._classes.containers import is_reachable
+from .._core.attributes import SCALARS, attributes, is_container_like, is_value, parts
+from .._core.registry import LEAVES, lookup
+from .._core.text import class_name, name_of
+
+_SEARCHED = 100_000  # objects for each leaf: one reference may lead to the whole program
+
+
+def _has_state_dict(value: Any) -> bool:
+    return callable(getattr(type(value), "state_dict", None))
+
+
+def _is_iterator(value: Any) -> bool:
+    return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+
+
+def holders(leaf: Any, barren: dict[int, Any] | None = None) -> list[Any]:
+    """The objects on the way from a leaf to the arrays in it, outermost first.
+
+    `barren` collects the objects in which there is none, for a caller with many leaves.
+    """
+    barren = {} if barren is None else barren
+    queue, parents = [leaf], {id(leaf): None}
+    found: set[int | None] = set()
+    for obj in queue:
+        if facts.library(obj) and not facts.is_numpy_scalar(obj):
+            above = parents[id(obj)]
+            while above is not None and above not in found:
+                found.add(above)
+                above = parents[above]
+        elif len(queue) < _SEARCHED:
+            for part in parts(obj):
+                if not (type(part) in SCALARS or id(part) in parents or id(part) in barren):
+                    parents[id(part)] = id(obj)  # type: ignore[assignment]
+                    queue.append(part)
+    if not found:
+        barren.update({id(obj): obj for obj in queue[1:]})
+    return [obj for obj in queue if id(obj) in found]
+
+
+def hides(leaf: Any, barren: dict[int, Any]) -> bool:
+    """Whether a map would pass over something in a leaf that it was probably meant for."""
+    cls = type(leaf)
+    if cls in SCALARS or cls in LEAVES or lookup(cls) is not None:
+        return False
+    obvious = _has_state_dict(leaf) or _is_iterator(leaf) or is_container_like(leaf)
+    return obvious or bool(holders(leaf, barren))
+
+
+def _is_plain_dataclass(obj: Any) -> bool:
+    """Whether calling the class with its fields gives the object back, as torch's rules do."""
+    if (
+        not dataclasses.is_dataclass(obj)
+        or hasattr(obj, "__post_init__")
+        or hasattr(obj, "__len__")
+    ):
+        return False
+    names = {field.name for field in dataclasses.fields(obj)}
+    return names == set(attributes(obj)) == set(inspect.signature(type(obj)).parameters)
+
+
+def _opening_line(obj: Any) -> str:
+    if jax_knows(type(obj)):
+        return 'pytree.share_with("jax")'
+    name = class_name(obj)
+    if not is_reachable(type(obj)):
+        return f"pytree.register_pytree_node({name}, flatten_fn, unflatten_fn)"
+    return f"pytree.register_{'dataclass' if _is_plain_dataclass(obj) else 'container'}({name})"
+
+
+def advice(leaf: Any) -> str:
+    """A sentence that says how to make a leaf's content part of the tree."""
+    cls = type(leaf)
+    if not jax_knows(cls):
+        if _has_state_dict(leaf):
+            return "Use its .state_dict()."
+        if _is_iterator(leaf) or cls.__name__.startswith(("dict_", "odict_")):
+            return "Pass dict(...) of it if it gives names and values, or else list(...)."
+    inside = holders(leaf)
+    if not (inside or jax_knows(cls) or (is_container_like(leaf) and is_reachable(cls))):
+        if callable(leaf):
+            return "Store its name instead, or leave it out."
+        if is_value(leaf) or not (is_reachable(cls) and attributes(leaf)):
+            name = name_of(cls)
+            return f"Call pytree.register_leaf({name}, to_tree=..., from_tree=...)."
+    if cls in (set, frozenset):
+        return "Use a list."
+    closed = {type(obj): obj for obj in (leaf, *inside) if lookup(type(obj)) is None}
+    lines = [
+        _opening_line(obj) for kind, obj in closed.items() if kind is cls or kind not in LEAVES
+    ]
+    return f"Call {'; '.join(list(dict.fromkeys(lines))[:12])}."

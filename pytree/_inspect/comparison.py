@@ -1,0 +1,275 @@
+"""Walking two trees together, to find every difference."""
+
+import enum
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from .._arrays import facts, memory
+from .._arrays.compare import Tolerance
+from .._classes.containers import is_reachable
+from .._core import explain
+from .._core.attributes import attributes, is_code, is_value
+from .._core.carried import Carried
+from .._core.children import Level, entries
+from .._core.keys import GetAttrKey, keystr, where
+from .._core.nodes import DICTS, IsLeaf
+from .._core.registry import lookup
+from .._core.text import class_name, clip, printable
+from .._core.walk import Branches, walk
+from .advice import advice
+from .differences import Diff, Difference, Kind
+from .leaves import array_difference, number_difference, text_difference
+from .opaque import holds_objects, parts_of, static_names
+from .prefixes import renamed
+
+_BY_IDENTITY = "compared by identity."
+
+
+class _Pair(NamedTuple):
+    """Two values to compare. The walk is over these, and its leaves are differences."""
+
+    left: Any
+    right: Any
+    is_beside: bool = False  # under an attribute that only rides along with a container's items
+
+
+# What one step finds: for each key, a pair to compare or a difference. "" is the place itself.
+Found = list[tuple[Any, _Pair | Difference | None]]
+
+
+def _numbered(keys: Sequence[Any], values: Sequence[Any]) -> dict[tuple[Any, int], Any]:
+    """Children by key and by which use of that key they are, as a custom node may repeat one."""
+    uses: Counter[Any] = Counter()
+    table = {}
+    for key, value in zip(keys, values, strict=True):
+        table[key, uses[key]] = value
+        uses[key] += 1
+    return table
+
+
+def _other_type(left: Any, right: Any) -> Difference:
+    names = [class_name(left), class_name(right)]
+    if names[0] == names[1]:
+        names = [f"{type(left).__module__}.{names[0]}", f"{type(right).__module__}.{names[1]}"]
+    detail = "two classes of one name" if names[0] == names[1] else printable(" vs ".join(names))
+    return Difference((), "type", left, right, detail)
+
+
+class Comparison:
+    """The state of one diff."""
+
+    def __init__(
+        self,
+        tolerance: Tolerance,
+        is_leaf: IsLeaf,
+        check_library: bool,
+        progress: Callable[[int], Any] = int,
+    ) -> None:
+        self.tolerance, self.is_leaf, self.check_library = tolerance, is_leaf, check_library
+        self.progress = progress
+        self.skipped: dict[str, list[Any]] = {}  # for each reason, the first place and a count
+        self.path: list[Any] = []
+        # While looking inside two leaves: the pairs seen, which a cycle would bring up again.
+        self.inside: dict[tuple[int, int], _Pair] | None = None
+
+    def run(self, left: Any, right: Any) -> Diff:
+        """All the differences."""
+        found = Diff(self.differences(_Pair(left, right)))
+        found._skipped = [
+            f"Not compared: {what}, at {first}" + (f" and {more:,} more" if more else "")
+            for what, (first, more) in self.skipped.items()
+        ]
+        return found
+
+    def differences(self, root: _Pair | Found) -> Iterator[Difference]:
+        """Each difference under a pair, with its path from there."""
+        ready: list[Difference] = []
+
+        def visit(item: Any, path: list[Any]) -> Branches | None:
+            if self.inside is None:
+                self.path = path
+            found = self.compare(item) if type(item) is _Pair else item
+            found = [("", item)] if type(item) is Difference else [f for f in found if f[1]]
+            key, first = found[0] if found else (None, None)
+            if type(key) is str and type(first) is Difference:
+                place = tuple([key for key in path if type(key) is not str or key])
+                ready.append(replace(first, path=place))
+                del found[0]
+            return ([key for key, _ in found], [child for _, child in found]) if found else None
+
+        for _ in walk(root, visit, "comparing the values"):
+            yield from ready
+            ready.clear()
+
+    def skip(self, what: str) -> None:
+        """Note that something here was not compared."""
+        self.skipped.setdefault(what, [where(self.path), -1])[1] += 1
+
+    def level(self, obj: Any) -> Level | None:
+        """A container's entries. A constant is compared as a leaf."""
+        nodedef = lookup(type(obj))
+        if nodedef is None or nodedef.constant or (self.is_leaf is not None and self.is_leaf(obj)):
+            return None
+        return entries(obj, nodedef)
+
+    def compare(self, pair: _Pair) -> Found:
+        """One step."""
+        left, right, _ = pair
+        if (
+            self.inside is not None
+            and self.inside.setdefault((id(left), id(right)), pair) is not pair
+        ):
+            return []
+        a, b = self.level(left), self.level(right)
+        if a is None and b is None:
+            return self.leaves(pair)
+        if a is None or b is None:
+            return [("", Difference((), "type", left, right))]
+        tables = _numbered(a.keys, a.children), _numbered(b.keys, b.children)
+        if type(left) in DICTS and type(right) in DICTS:
+            return self.children(pair, *tables)
+        if type(left) is not type(right):
+            alike = tables[0].keys() == tables[1].keys()
+            return [
+                ("", _other_type(left, right)),
+                *(self.children(pair, *tables) if alike else ()),
+            ]
+        return [*self.contexts(pair, a, b), *self.children(pair, *tables)]
+
+    def children(self, pair: _Pair, left: dict[Any, Any], right: dict[Any, Any]) -> Found:
+        """Match two containers' children, as `_numbered` gives them."""
+        missing = [key for key, use in left if (key, use) not in right]
+        extra = {key: right[key, use] for key, use in right if (key, use) not in left}
+        moved, line = renamed(missing, extra, self.path) if missing and extra else ({}, "")
+        found: Found = []
+        for (key, use), child in left.items():
+            if (key, use) in right:
+                found.append((key, _Pair(child, right[key, use], pair.is_beside)))
+                continue
+            found.append(
+                (key, Difference((), "missing", child, None, _renamed=line * (key in moved)))
+            )
+            found.append((key, _Pair(child, extra[moved[key]]) if key in moved else None))
+        arrived = set(moved.values())
+        for key, child in extra.items():
+            found.append(
+                (key, Difference((), "extra", None, child, _renamed=line * (key in arrived)))
+            )
+        return found
+
+    def beside(self, left: dict[str, Any], right: dict[str, Any]) -> Found:
+        """Match attributes that ride along. A private one may be a cache, so it may be absent."""
+        found: Found = []
+        for name in left | right:
+            if name in left and name in right:
+                found.append((GetAttrKey(name), _Pair(left[name], right[name], True)))
+            elif name.startswith("_"):
+                self.skip(f"the attribute {clip(name, 40)}, which only one side has")
+            else:
+                kind: Kind = "missing" if name in left else "extra"
+                found.append(
+                    (GetAttrKey(name), Difference((), kind, left.get(name), right.get(name)))
+                )
+        return found
+
+    def contexts(self, pair: _Pair, a: Level, b: Level) -> Found:
+        """Compare what two containers of one class have besides their children."""
+        (_, _, left), (_, _, right) = a.node, b.node
+        if type(left) is Carried:
+            public = [
+                {n: v for n, v in c.attributes.items() if n[:2] != "__"} for c in (left, right)
+            ]
+            return self.beside(*public)
+        if left is right or set(a.keys) != set(b.keys):  # the keys say more than the contexts
+            return []
+        try:
+            if left == right:
+                return []
+        except Exception as error:
+            explain.refuse_arrays(error, [a.node, b.node], self.path)
+            raise
+        names = sorted(static_names(pair.left, a) | static_names(pair.right, b))
+        own = attributes(pair.left), attributes(pair.right)
+        found: Found = [(GetAttrKey(n), _Pair(own[0].get(n), own[1].get(n))) for n in names]
+        whole = Difference((), "context", left, right)
+        if list(a.keys) == list(b.keys):
+            found += [("", _Pair(left, right)), ("", whole)]
+        elif not names:
+            self.skip("the contexts of containers whose keys are in another order")
+        return self.first(whole, found)
+
+    def first(self, whole: Difference, parts: Found) -> Found:
+        """One row for two values that are leaves to the user. It names the first unequal part."""
+        if self.inside is not None:
+            return parts
+        self.inside = {}
+        inner = None
+        for row in self.differences(parts):
+            is_real = not row._detail.startswith(_BY_IDENTITY)  # which says least, so it comes last
+            inner = row if is_real or inner is None or not row.path else inner
+            if is_real:
+                break
+        self.inside = None
+        if inner is None:
+            return []
+        place = clip(keystr(inner.path), 60)
+        absent = {"missing": "only on the left", "extra": "only on the right"}.get(inner.kind)
+        details = [place and f"first inside at {place}", absent or inner._detail]
+        left, right = (side or "nothing" for side in inner._sides())
+        numbers: dict[str, Any] = {"count": inner.count, "largest": inner.largest}
+        detail = ": ".join([text for text in details if text])
+        return [("", replace(whole, _detail=detail, _samples=(left, right), **numbers))]
+
+    def leaves(self, pair: _Pair) -> Found:
+        """Compare two values that are not containers."""
+        left, right, _ = pair
+        libraries = facts.library(left), facts.library(right)
+        if all(libraries) and (len({*libraries} - {"stored"}) < 2 or not self.check_library):
+            if not (holds_objects(left) or holds_objects(right)) or (left.shape, left.dtype) != (
+                right.shape,
+                right.dtype,
+            ):
+                if left is right and memory.has_values(left):
+                    return []
+                return [
+                    ("", array_difference(left, right, self.tolerance, self.skip, self.progress))
+                ]
+        elif left is right:
+            return []
+        elif type(left) is not type(right):
+            return [("", _other_type(left, right))]
+        elif isinstance(left, (bool, enum.Enum)):
+            return [("", Difference((), "value", left, right))]
+        elif type(left) in (int, float, complex):
+            return [("", number_difference(left, right, self.tolerance))]
+        elif type(left) in (str, bytes, bytearray):
+            return [("", text_difference(left, right))]
+        return self.objects(pair)
+
+    def objects(self, pair: _Pair) -> Found:
+        """Compare two leaves of one class by their parts, or else by ==."""
+        left, right, is_beside = pair
+        a, b = parts_of(left), parts_of(right)
+        whole = Difference((), "value", left, right)
+        kind: Any = type(left)
+        verdict = None  # what holds if no part differs
+        if not a.is_all and kind.__eq__ is object.__eq__:
+            if is_beside and not is_code(left):
+                self.skip("objects that have nothing but their identity")
+            else:
+                verdict = replace(whole, _detail=f"{_BY_IDENTITY} {advice(left)}")
+        elif not a.is_all:
+            try:
+                if left == right or (left != left and str(left) == str(right) and not a.own):
+                    return []
+                verdict = (
+                    whole if is_value(left) or not (a.own and is_reachable(type(left))) else None
+                )
+            except Exception:  # as when there is an array inside
+                if not a.own:
+                    raise
+        tables = [{(key, 0): value for key, value in side.own.items()} for side in (a, b)]
+        parts = [*self.children(pair, *tables), *self.beside(a.beside, b.beside), ("", verdict)]
+        return self.first(whole, parts)
