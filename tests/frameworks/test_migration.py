@@ -1,15 +1,23 @@
 """Every row of the migration page's tables, against the real libraries."""
 
+import ast
 import collections
 import contextlib
 import dataclasses
+import functools
+import inspect
 import json
 import re
 import sys
 import time
+import types
+from collections.abc import Iterator
 
 import jax
+import jax.flatten_util
+import numpy as np
 import optree
+import optree.integrations.numpy
 import pytest
 import torch
 import torch.utils._pytree as torch_pytree
@@ -19,27 +27,53 @@ from helpers import ROOT, nested, notes
 import pytree
 
 PAGE = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
-TABS = dict(tab.split("\n", 1) for tab in PAGE.split("{tab-item} ")[1:])
+TABS = dict(re.findall(r"^````\{tab-item\} (\S+)\n(.*?)^````$", PAGE, re.MULTILINE | re.DOTALL))
 LIBRARIES = {"torch": torch_pytree, "JAX": jax.tree_util, "optree": optree, "dm-tree": dm_tree}
+Point = collections.namedtuple("Point", "x y")
 
 
-def rows(table):
-    """(tab, cells) for each row of the first or second table in each tab."""
+def rows(of_differences):
+    """(tab, cells) for each row of the tables of differences, or of the others."""
     return [
         (tab, [cell.strip() for cell in line.split("|")[1:-1]])
         for tab, text in TABS.items()
-        for line in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE)[table].splitlines()[2:]
+        for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE)
+        if table.startswith("| Difference") == of_differences
+        for line in table.splitlines()[2:]
     ]
 
 
-def new_class():
+def code_in(cell):
+    return [code.removeprefix("~") for code in re.findall(r"`(.+?)`", cell)]
+
+
+def is_name(code):
+    return re.fullmatch(r"[\w.]+", code)
+
+
+NAMES = [(tab, code_in(left), right) for tab, (left, right) in rows(False)]
+SAME = [(t, n, right) for t, left, right in NAMES if right.startswith("The same") for n in left]
+ABSENT = [(t, n) for t, left, right in NAMES if right.startswith("Not offered") for n in left]
+# A bare name after a call stands for the same call under that name.
+CALLS = [
+    (tab, re.sub(r"^[\w.]+", code, left[0]) if is_name(code) else code, right)
+    for tab, left, right in NAMES
+    if not right.startswith(("The same", "Not offered"))
+    for code in left
+]
+
+
+def new_class(library=pytree, static=False):
     @dataclasses.dataclass(frozen=True)
     class C:
         x: object
-        y: object = 2
+        y: object = pytree.field(static=static, default=2)
 
         def tree_flatten(self):
             return (self.x,), self.y
+
+        def tree_flatten_with_keys(self):
+            return [(library.GetAttrKey("x"), self.x)], self.y
 
         @classmethod
         def tree_unflatten(cls, aux, children):
@@ -48,42 +82,183 @@ def new_class():
     return C
 
 
-def evaluate(cell, library):
-    """What a cell's expression gives, in terms that do not depend on the library."""
-    t, cls = {"a": [1, 2], "b": 3}, new_class()
-    keyed = library if library in (pytree, jax.tree_util) else pytree
+def scope(library, static=False):
+    """The names that a cell may use. Calls of `f`, `g` and `h` are kept in `calls`."""
+    t, prefix, cls, calls = {"a": [1, 2], "b": 3}, {"a": 7, "b": 8}, new_class(library, static), []
+
+    def f(*arguments):
+        calls.append(neutral(arguments))
+        return str(calls[-1])
+
     names = {
-        **{module.__name__: module for module in (jax, optree, dm_tree, pytree)},
-        "torch_pytree": torch_pytree,
+        **({} if library is pytree else vars(library)),
+        **{name: getattr(collections, name) for name in collections.__all__},
+        **{module.__name__: module for module in (jax, optree, dm_tree, pytree, time)},
+        "np": np,
+        "jnp": jax.numpy,
+        "Point": Point,
+        "C": cls,
+        "calls": calls,
+        "f": f,
+        "g": f,
+        "h": lambda a, b: (f(a), f(b)),
         "t": t,
         "u": {"a": [4, 5], "b": 6},
-        "prefix": {"a": 7, "b": 8},
+        "prefix": prefix,
         "nested": {"a": [(1, 2), (3, 4)], "b": (5, 6)},
+        "arrays": {"a": [np.eye(2), np.array([2.0])], "b": np.array(3.0)},
         "leaves": [1, 2, 3],
-        "spec": None if library is dm_tree else library.tree_structure(t),
-        "path": keyed.tree_leaves_with_path(t)[0][0],
-        "f": str,
-        "g": lambda a, b: f"{pytree.keystr(a) if type(a) is tuple else a} {b}",
-        "C": cls,
         "flatten": cls.tree_flatten,
         "unflatten": cls.tree_unflatten,
+        "with_keys": cls.tree_flatten_with_keys,
     }
-    result = eval(cell.strip("`"), names)
-    if "register_" in cell:
-        options = {"namespace": "n"} if library is optree else {}
-        return vars(library.tree_map(lambda x: x + 10, cls(1), **options))
-    return torch_pytree.tree_map(neutral, result)
+    if library is optree:
+        names["path"] = optree.tree_accessors(t)[0]
+    elif library is not dm_tree:
+        names["path"] = library.tree_leaves_with_path(t)[0][0]
+    if library is not dm_tree:
+        names |= {"spec": library.tree_structure(t), "top": library.tree_structure(prefix)}
+    return names
 
 
 def neutral(value):
+    """A result in terms that do not depend on the library."""
     if hasattr(value, "num_leaves"):
-        return "spec", value.unflatten(range(value.num_leaves))
-    return str(value) if type(value).__name__.endswith("Key") else value
+        return "spec", repr(value.unflatten(range(value.num_leaves)))
+    if isinstance(value, optree.PyTreeEntry):
+        return value.entry
+    if type(value).__name__.endswith("Key"):
+        return next(getattr(value, name) for name in ("key", "idx", "name") if hasattr(value, name))
+    if isinstance(value, dataclasses.Field):
+        marks = value.metadata
+        return value.default, marks.get("static", not marks.get("pytree_node", True))
+    if isinstance(value, (np.ndarray, jax.Array)):
+        return "array", value.tolist()
+    if isinstance(value, dict):
+        return {key: neutral(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, Iterator)):
+        return (tuple if isinstance(value, tuple) else list)(neutral(item) for item in value)
+    return value
 
 
-@pytest.mark.parametrize(("tab", "cells"), rows(0), ids=str)
-def test_names(tab, cells):
-    assert evaluate(cells[0], LIBRARIES[tab]) == evaluate(cells[1], pytree)
+def evaluate(code, library, before="", static=False, with_paths=False):
+    """What an expression gives and calls, or what a map does to the class that it registers."""
+    names = scope(library, static)
+    exec(before, names)
+    result = eval(code, names)
+    if "register_" not in code:
+        return neutral(result), names["calls"]
+    obj, options = names["C"](1, 5), {"namespace": "n"} if library is optree else {}
+    paths = with_paths and [library.keystr(p) for p, _ in library.tree_leaves_with_path(obj)]
+    return vars(library.tree_map(lambda x: x + 10, obj, **options)), paths
+
+
+@pytest.mark.filterwarnings("ignore:.* is deprecated:FutureWarning")
+@pytest.mark.parametrize(("tab", "theirs", "right"), CALLS, ids=[f"{t} {c}" for t, c, _ in CALLS])
+def test_calls_agree(tab, theirs, right):
+    before = "".join(re.findall(r", after `(.+?)`", right))
+    static = "declares `y: int = pytree.field(static=True)`" in right
+    with_paths = tab == "JAX" and ("keys" in theirs or "dataclass" in theirs)
+    ours = evaluate(code_in(right)[0], pytree, before, static, with_paths)
+    assert evaluate(theirs, LIBRARIES[tab], with_paths=with_paths) == ours
+
+
+def parameters(function):
+    with contextlib.suppress(TypeError, ValueError):
+        return inspect.signature(function).parameters
+    return {}
+
+
+def options(function):
+    """The parameters that a caller may leave out, and so would give by name."""
+    found = () if inspect.isclass(function) else parameters(function).values()
+    return {p.name for p in found if p.default is not p.empty and p.kind != p.POSITIONAL_ONLY}
+
+
+@pytest.mark.parametrize(("tab", "name", "right"), SAME, ids=[f"{t} {n}" for t, n, _ in SAME])
+def test_the_same(tab, name, right):
+    our_name = name if name.startswith("spec.") else f"pytree.{name}"
+    our_name = code_in(right)[0] if right.startswith("The same as") else our_name
+    if name == "spec.children_specs":  # which warns when it is read
+        name, our_name = "TreeSpec.children_specs", "pytree.TreeSpec.children_specs"
+    theirs, ours = eval(name, scope(LIBRARIES[tab])), eval(our_name, scope(pytree))
+    if inspect.isroutine(theirs) and tab == "torch" and "_register" not in name:
+        assert [*parameters(ours)][: len(parameters(theirs))] == [*parameters(theirs)]
+    elif inspect.isroutine(theirs) and tab != "torch":
+        assert options(theirs) - DROPPED[tab] <= set(parameters(ours))
+    elif isinstance(theirs, (int, list)):
+        assert theirs == ours
+
+
+@pytest.mark.parametrize(("tab", "name"), ABSENT)
+def test_not_offered(tab, name):
+    eval(name, scope(LIBRARIES[tab]))
+    assert not hasattr(pytree.TreeSpec if name.startswith("spec.") else pytree, name.split(".")[-1])
+
+
+# The keywords that the text above a tab's tables says to drop.
+DROPPED = {tab: set(re.findall(r"`(\w+)=`", text.partition("|")[0])) for tab, text in TABS.items()}
+
+
+def dotted_names(code):
+    nodes = ast.walk(ast.parse(code))
+    names = [ast.unparse(node) for node in nodes if isinstance(node, (ast.Name, ast.Attribute))]
+    return {re.sub(r"^top\.", "spec.", name) for name in names if is_name(name)}
+
+
+@pytest.mark.parametrize("tab", ["JAX", "optree"])
+def test_every_option_is_ours_too_or_has_a_row(tab):
+    theirs, covered = scope(LIBRARIES[tab]), collections.defaultdict(set)
+    for _, code, right in [call for call in CALLS if call[0] == tab]:
+        used = [code_in(right)[0], *re.findall(r", after `(.+?)`", right)]
+        called = [name for name in dotted_names("\n".join(used)) if name.startswith("pytree.")]
+        ours = {option for name in called for option in parameters(eval(name, scope(pytree)))}
+        for name in dotted_names(code) & public_names(tab):
+            covered[name] |= ours | set(re.findall(r"(\w+)=", code + right))
+    wanted = {name: options(eval(name, theirs)) - DROPPED[tab] for name in covered}
+    assert {name: left for name in covered if (left := wanted[name] - covered[name])} == {}
+
+
+def public(owner):
+    return [name for name in dir(owner) if not name.startswith("_")]
+
+
+def defined_in(module):
+    """The names that a module's own source binds, since its `__all__` lacks some that are used."""
+    for node in ast.parse(inspect.getsource(module)).body:
+        targets = getattr(node, "targets", [getattr(node, "target", None)])
+        for name in [getattr(node, "name", None), *[getattr(t, "id", None) for t in targets]]:
+            if name and name[0] != "_" and type(getattr(module, name)).__name__ != "TypeVar":
+                yield name
+
+
+@functools.cache
+def public_names(tab):
+    """Each public name of a library's tree modules and of its specs, as the page spells it."""
+    library = LIBRARIES[tab]
+    names = {f"spec.{name}" for name in public(library.tree_structure([0]))}
+    if tab == "torch":
+        return names | {*library.__all__, *defined_in(library)} - {"log", "Py_TPFLAGS_BASETYPE"}
+    names |= {n for n in public(library) if not isinstance(getattr(library, n), types.ModuleType)}
+    if tab == "JAX":
+        return names | {
+            f"{m.__name__}.{n}" for m in (jax.tree, jax.flatten_util) for n in public(m)
+        }
+    short = {optree.pytree: "tree_", optree.treespec: "treespec_"}
+    for module in (*short, optree.functools, optree.dataclasses):
+        for name in module.__all__:
+            again = [getattr(optree, short.get(module, "") + name, None)]
+            again += [getattr(optree, name, None), getattr(dataclasses, name, None)]
+            if not any(getattr(module, name) is other for other in again):
+                names.add(f"{module.__name__}.{name}")
+    return names
+
+
+@pytest.mark.parametrize("tab", ["torch", "JAX", "optree"])
+def test_every_public_name_has_a_row(tab):
+    listed = {n for t, left, _ in NAMES if t == tab for code in left for n in dotted_names(code)}
+    assert len(public_names(tab)) > 50
+    assert public_names(tab) - listed == set()
 
 
 def outcome(call, *arguments):
@@ -277,7 +452,7 @@ DIFFERENCES = {
 }
 
 
-@pytest.mark.parametrize(("tab", "difference"), [(tab, cells[0]) for tab, cells in rows(1)])
+@pytest.mark.parametrize(("tab", "difference"), [(tab, cells[0]) for tab, cells in rows(True)])
 def test_differences(tab, difference):
     call, theirs, ours = DIFFERENCES[difference]
     assert re.match(theirs, str(outcome(call, LIBRARIES[tab])), re.DOTALL)
@@ -285,4 +460,4 @@ def test_differences(tab, difference):
 
 
 def test_no_difference_is_left_off_the_page():
-    assert {cells[0] for _, cells in rows(1)} == set(DIFFERENCES)
+    assert {cells[0] for _, cells in rows(True)} == set(DIFFERENCES)

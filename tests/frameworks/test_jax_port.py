@@ -1,0 +1,142 @@
+"""A JAX script, ported by doing only what the migration page says."""
+
+import functools
+
+import pytest
+from helpers import ROOT, run_python
+
+PAGE = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
+SCRIPT = """
+import dataclasses, functools
+import jax, jax.numpy as jnp
+from jax import tree_util
+from jax.flatten_util import ravel_pytree
+
+@functools.partial(tree_util.register_dataclass, data_fields=["w", "b"], meta_fields=["power"])
+@dataclasses.dataclass
+class Dense:
+    w: jax.Array
+    b: jax.Array
+    power: int
+
+@tree_util.register_pytree_node_class
+class Stack:
+    def __init__(self, *layers):
+        self.layers = layers
+    def tree_flatten(self):
+        return self.layers, None
+    @classmethod
+    def tree_unflatten(cls, aux, children):
+        return cls(*children)
+
+class Gain:
+    def __init__(self, value):
+        self.value = value
+
+def with_keys(gain):
+    return [(tree_util.GetAttrKey("value"), gain.value)], None
+def flatten(gain):
+    return [gain.value], None
+def unflatten(aux, children):
+    return Gain(*children)
+tree_util.register_pytree_with_keys(Gain, with_keys, unflatten, flatten_func=flatten)
+
+params = {
+    "body": Stack(Dense(jnp.eye(2), jnp.ones(2), 2), Dense(jnp.ones((2, 2)), jnp.zeros(2), 1)),
+    "gain": Gain(jnp.array(0.5)),
+    "shift": Stack(jnp.array(1.0), jnp.array(2.0)),
+}
+
+def loss(params, x):
+    for layer in params["body"].layers:
+        x = (x @ layer.w + layer.b) ** layer.power if layer.power > 1 else x @ layer.w + layer.b
+    return (params["gain"].value * x + sum(params["shift"].layers)).mean()
+
+for step in range(3):
+    value, grads = jax.jit(jax.value_and_grad(loss))(params, jnp.array([1.0, 2.0]))
+    norm = jax.tree.reduce(lambda n, g: n + (g * g).sum(), grads, initializer=0.0) ** 0.5
+    params = jax.tree.map(lambda p, g: p - 0.1 * g / norm, params, grads)
+    print(value, norm)
+
+for path, leaf in jax.tree.leaves_with_path(params):
+    print(tree_util.keystr(path, simple=True, separator="/"), leaf.tolist())
+print(jax.tree.map_with_path(lambda path, x: path[-1].key, params["shift"]).layers)
+print(jax.tree.map(jnp.shape, {"frozen": None, "w": jnp.ones(2)}))
+print(jax.tree.all(jax.tree.map(lambda x: jnp.isfinite(x).all(), params)))
+leaves, spec = jax.tree.flatten(params)
+print(isinstance(spec, tree_util.PyTreeDef), spec.num_leaves)
+print(jax.tree.unflatten(spec, leaves[::-1])["gain"].value)
+print(ravel_pytree(params)[0])
+"""
+SHARE = 'pytree.share_with("jax")'
+RAVEL = "jnp.concatenate([x.ravel() for x in pytree.tree_leaves({})])"
+REGISTER = (
+    "pytree.register_pytree_node({}, flatten, lambda xs, aux: unflatten(aux, xs), "
+    "flatten_with_keys_fn=with_keys)"
+)
+# What the script has, what the port has, and the page's words for it where they differ from that.
+EDITS = [
+    ("from jax import tree_util", "import pytree", "import pytree"),
+    ("from jax.flatten_util import ravel_pytree", SHARE, SHARE),
+    (
+        'functools.partial(tree_util.register_dataclass, data_fields=["w", "b"], '
+        'meta_fields=["power"])',
+        "pytree.register_dataclass",
+        'meta_fields=["y"])` | `pytree.register_dataclass(C)',
+    ),
+    ("power: int", "power: int = pytree.field(static=True)", "y: int = pytree.field(static=True)"),
+    ("tree_util.register_pytree_node_class", "pytree.register_pytree_node_class"),
+    ("tree_util.GetAttrKey", "pytree.GetAttrKey"),
+    (
+        "tree_util.register_pytree_with_keys(Gain, with_keys, unflatten, flatten_func=flatten)",
+        REGISTER.format("Gain"),
+        REGISTER.format("C"),
+    ),
+    ("jax.tree.reduce", "pytree.tree_reduce"),
+    ("initializer=", "initial="),
+    (
+        "jax.tree.map(jnp.shape",
+        "pytree.tree_map_only(lambda x: x is not None, jnp.shape",
+        "None, f",
+    ),
+    ("jax.tree.map(", "pytree.tree_map("),
+    ("jax.tree.leaves_with_path", "pytree.tree_leaves_with_path"),
+    ("jax.tree.map_with_path", "pytree.tree_map_with_path"),
+    ("tree_util.keystr", "pytree.keystr"),
+    ("path[-1].key", "path[-1].idx"),
+    ("jax.tree.all(", "pytree.tree_all(bool, "),
+    ("jax.tree.flatten", "pytree.tree_flatten"),
+    ("tree_util.PyTreeDef", "pytree.TreeSpec"),
+    (
+        "jax.tree.unflatten(spec, leaves[::-1])",
+        "pytree.tree_unflatten(leaves[::-1], spec)",
+        "pytree.tree_unflatten(leaves, spec)",
+    ),
+    ("ravel_pytree(params)[0]", RAVEL.format("params"), RAVEL.format("arrays")),
+]
+PORT = functools.reduce(lambda text, edit: text.replace(*edit[:2]), EDITS, SCRIPT)
+
+
+def test_the_page_gives_every_edit():
+    assert [edit for edit in EDITS if edit[0] not in SCRIPT or edit[-1] not in PAGE] == []
+    assert "jax.tree" not in PORT and "tree_util" not in PORT
+
+
+def test_the_port_prints_what_the_script_does():
+    printed = run_python(SCRIPT)
+    assert "gain/value" in printed
+    assert run_python(PORT) == printed
+
+
+@pytest.mark.parametrize(
+    ("transform", "phrases"),
+    [
+        ("jax.jit(jax.value_and_grad(loss))", ["Error interpreting", "as an abstract array"]),
+        ("jax.value_and_grad(loss)", ["is not a valid JAX type"]),
+    ],
+)
+def test_the_page_quotes_what_jax_says_without_sharing(transform, phrases):
+    port = PORT.replace(SHARE, "").replace("jax.jit(jax.value_and_grad(loss))", transform)
+    with pytest.raises(AssertionError, match="TypeError") as caught:
+        run_python(port)
+    assert all(phrase in str(caught.value) and phrase in PAGE for phrase in phrases)
