@@ -77,9 +77,12 @@ def _flatten_sequence(obj: Any) -> tuple[list[Any], None]:
 
 
 def _flatten_dict(obj: Any) -> tuple[list[Any], Any]:
-    cls, keys = type(obj), tuple(obj)
-    values = cls.values(obj)  # an OrderedDict may have an attribute of that name
-    return list(values), (obj.default_factory, keys) if cls is defaultdict else keys
+    if type(obj) is OrderedDict:  # whose methods an attribute can hide
+        keys = tuple(obj)
+        return [obj[key] for key in keys], keys
+    copy = obj.copy()  # so that no other thread can come between the keys and the values
+    keys = tuple(copy)
+    return list(copy.values()), (obj.default_factory, keys) if type(obj) is defaultdict else keys
 
 
 BUILTINS: dict[Any, NodeDef] = {

@@ -53,8 +53,10 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any, known: Known) -> li
                 if (is_leaf is not None and is_leaf(obj)) or cls is leaf_type:
                     children = None
                 elif cls is dict:
-                    children = [*obj.values()]
-                    kind, context = cls, None if nodes is None else tuple(obj)
+                    # Another thread could change it between the reading of values and of keys.
+                    copy = obj if nodes is None else obj.copy()
+                    children = [*copy.values()]
+                    kind, context = cls, None if nodes is None else tuple(copy)
                 elif cls is OrderedDict:  # whose methods an attribute can hide
                     kind, context = cls, tuple(obj)
                     children = [obj[key] for key in context]

@@ -321,6 +321,25 @@ def test_eight_threads_that_flatten_map_and_register():
     assert run_python(program) == "28"
 
 
+@pytest.mark.parametrize("make", [dict, lambda items: collections.defaultdict(int, items)])
+def test_a_dict_that_another_thread_reorders_keeps_its_keys_with_their_values(make):
+    tree, stop = make({i: i for i in range(8)}), threading.Event()
+
+    def reorder():
+        while not stop.is_set():
+            for key in range(8):
+                tree[key] = tree.pop(key)
+
+    thread = threading.Thread(target=reorder)
+    thread.start()
+    try:
+        copies = [pytree.tree_map(abs, tree) for _ in range(5000)]
+    finally:
+        stop.set()
+        thread.join()
+    assert [copy for copy in copies if list(copy) != list(copy.values())] == []
+
+
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is a GIL")
 def test_a_free_threaded_python_stays_so():
     program = "import sys, pytree; print(pytree.ENGINE, sys._is_gil_enabled())"
