@@ -231,5 +231,4 @@ def bench(session: nox.Session) -> None:
     """Race both engines against their peers. `-- --record` updates the performance page."""
     tools(session, "peers")
     package(session)
-    record = f"--output={ROOT / 'docs' / 'explanation' / 'benchmark.json'}"
-    python(session, "-m", "bench", *[record if w == "--record" else w for w in session.posargs])
+    python(session, "-m", "bench", *session.posargs)

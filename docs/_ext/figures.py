@@ -17,6 +17,7 @@ NAMES = {
     "dm-tree": "dm-tree",
     "torch": "torch",
 }
+PEERS = {"c": ("optree", "jax"), "python": ("torch",)}
 
 
 def _table(head, rows):
@@ -42,12 +43,14 @@ def machine(results):
     )
 
 
-def targets(results):
-    rows = [
-        (measure, _number(figure), f"{bound} {target}", "yes" if met else "**no**")
-        for measure, figure, bound, target, met in results["targets"]
-    ]
-    return _table(("Measure", "Ratio", "Target", "Met"), rows)
+def leads(results):
+    rows = [(measure, _marked(lead)) for measure, lead in results["leads"].items()]
+    return _table(("Measure", "Times as fast"), rows)
+
+
+def costs(results):
+    rows = [(measure, _number(cost)) for measure, cost in results["costs"].items()]
+    return _table(("Measure", "Cost"), rows)
 
 
 def chart(results):
@@ -71,11 +74,59 @@ def chart(results):
 
 
 def _lead(times, engine="c"):
-    return min(times["optree"], times["jax"]) / times[engine]
+    return min(times[peer] for peer in PEERS[engine]) / times[engine]
 
 
 def _marked(lead):
     return _number(lead) if lead >= 1 else f"**{_number(lead)}**"
+
+
+def _cells(results, engine):
+    return {
+        f"{operation} of the {shape} tree": _lead(times, engine)
+        for shape, row in results["speed"].items()
+        for operation, times in row.items()
+    }
+
+
+def _mean(results, lead):
+    rows = results["speed"].values()
+    return geometric_mean(lead(row[name]) for row in rows for name in _operations(results)[:-1])
+
+
+def _named(cells):
+    """The three worst of some cells."""
+    worst = sorted(cells, key=cells.get)
+    named = [f"{name} ({cells[name]:.2f})" for name in worst[:3]]
+    return ", ".join(named) + (f" and {len(worst) - 3} more" if len(worst) > 3 else "")
+
+
+def _standing(cells):
+    if lost := {name: lead for name, lead in cells.items() if lead < 1}:
+        return f"It loses in {len(lost)} of {len(cells)} cells: {_named(lost)}."
+    closest = min(cells, key=cells.get)
+    return f"It wins all {len(cells)} cells, most narrowly {_named({closest: cells[closest]})}."
+
+
+def verdict(results):
+    """Where the engines win and lose, in words."""
+    grown = {
+        f"{operation} of the {shape} tree at {size['leaves']:,} leaves": _lead(times)
+        for shape, sizes in results["growth"].items()
+        for size in sizes[1:]
+        for operation, times in size["seconds"].items()
+        if _lead(times) < 1
+    }
+    behind = _mean(results, lambda times: min(times["optree"], times["jax"]) / times["python"])
+    return (
+        f"On average the C engine is **{_mean(results, _lead):.1f} times as fast** as the faster "
+        f"of optree and JAX. {_standing(_cells(results, 'c'))}"
+        + (f" In much larger trees it loses {_named(grown)}." if grown else "")
+        + "\n\nThe Python engine is "
+        f"**{_mean(results, lambda times: _lead(times, 'python')):.1f} times as fast** as torch. "
+        f"{_standing(_cells(results, 'python'))} It has {behind:.1f} times the speed of the "
+        "faster of optree and JAX, which are written in C++."
+    )
 
 
 def _against(results, engine):
@@ -95,24 +146,24 @@ def python_engine(results):
 
 
 def growth(results):
-    def cells(size):
-        return list(size["seconds"].values())[:-1]
-
-    def seconds(size, engine):
-        return geometric_mean(times[engine] for times in cells(size))
-
     rows = [
         (
             shape if size is sizes[0] else "",
             f"{size['leaves']:,}",
-            *(_marked(pick(map(_lead, cells(size)))) for pick in (geometric_mean, min)),
-            " / ".join(_number(seconds(size, e) / seconds(sizes[0], e)) for e in ("c", "python")),
-            " / ".join(_number(size["peak bytes"][e]) for e in ("c", "python")),
+            *(_marked(_lead(times)) for times in size["seconds"].values()),
         )
         for shape, sizes in results["growth"].items()
         for size in sizes
     ]
-    return _table(("Tree", "Leaves", "Lead", "Worst", "Time", "Bytes"), rows)
+    return _table(("Tree", "Leaves", *_operations(results)), rows)
+
+
+def map_memory(results):
+    rows = [
+        (shape, f"{last['leaves']:,}", *(_number(last["peak bytes"][name]) for name in PEERS))
+        for shape, (*_, last) in results["growth"].items()
+    ]
+    return _table(("Tree", "Leaves", *(NAMES[name] for name in PEERS)), rows)
 
 
 def spec_memory(results):
@@ -126,7 +177,10 @@ def spec_memory(results):
 
 FIGURES = {
     draw.__name__: draw
-    for draw in (machine, targets, chart, c_engine, python_engine, growth, spec_memory)
+    for draw in (
+        *(verdict, chart, leads, c_engine, python_engine, growth),
+        *(costs, spec_memory, map_memory, machine),
+    )
 }
 
 

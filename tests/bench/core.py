@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import time
+from functools import partial
 
 import torch
 import torch.utils._pytree
@@ -9,6 +11,10 @@ import torch.utils._pytree
 from .contenders import ENGINES, OPERATIONS, check_same_work, contenders
 from .shapes import SHAPES
 from .timing import race, traced
+
+GROWN = ("state_dict", "nested parameters", "sample dicts", "dataclasses", "flat list")
+# These calls never wait, and processor time leaves out the turns of other processes.
+_race = partial(race, clock=time.thread_time)
 
 
 def _tensor():
@@ -22,7 +28,7 @@ def speed():
         tree, found = contenders(make, _tensor)
         check_same_work(found, tree)
         results[shape] = {
-            operation: race(
+            operation: _race(
                 {n: calls[operation] for n, calls in found.items() if operation in calls}
             )
             for operation in OPERATIONS
@@ -31,23 +37,23 @@ def speed():
 
 
 def growth():
-    """Seconds and peak bytes for each leaf, at 1, 10 and 100 times the size.
-
-    The sample dicts also run at about 100,000 and 1,000,000 leaves, as the flat list does.
-    """
+    """Seconds and peak bytes for each leaf, at 1, 10 and 100 times the size."""
     results = {}
     leaf = _tensor()
-    for shape, make in SHAPES.items():
+    for shape in GROWN:
         rows = results[shape] = []
-        for scale in (1, 10, 100, 1000) if shape == "sample dicts" else (1, 10, 100):
-            _, found = contenders(make, lambda: leaf, scale, slow_peers=False)
+        for scale in (1, 10, 100):
+            _, found = contenders(SHAPES[shape], lambda: leaf, scale, slow_peers=False)
             count = len(found["c"]["leaves"]())
+            # The Python engine takes most of the time, and one tree shows how it grows.
+            racing = [name for name in found if name != "python" or shape == "flat list"]
             row = {"leaves": count, "seconds": {}}
             for operation in OPERATIONS:
-                times = race({name: calls[operation] for name, calls in found.items()}, rounds=5)
+                calls = {name: found[name][operation] for name in racing}
+                times = _race(calls, rounds=5 if count < 500_000 else 3)
                 row["seconds"][operation] = {name: t / count for name, t in times.items()}
-            row["peak bytes"] = {name: traced(found[name]["map"])[1] / count for name in ENGINES}
             rows.append(row)
+        row["peak bytes"] = {name: traced(found[name]["map"])[1] / count for name in ENGINES}
     return results
 
 

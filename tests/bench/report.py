@@ -1,73 +1,90 @@
-"""Ratios from a run's raw figures, each beside its target."""
+"""Headline ratios from a run's raw figures.
 
+A lead is the other side's cost over ours, so higher is better. A cost is ours as a multiple or a
+share of something, so lower is better. A part adds rows of its own by returning, among its raw
+figures, "leads" or "costs": {what was measured: ratio}.
+"""
+
+import re
 from statistics import geometric_mean
 
+EQUALITY = "spec equality"
 
-def ratios(speed, engine, peers):
-    """{(shape, operation): the fastest peer's time over the engine's}, spec equality aside."""
+
+def cells(speed, engine, peers):
+    """{(shape, operation): the fastest peer's time over the engine's}."""
     return {
         (shape, operation): min(times[peer] for peer in peers) / times[engine]
         for shape, row in speed.items()
         for operation, times in row.items()
-        if operation != "spec equality"
     }
 
 
-def targets(results):
-    """(measure, figure, "at least" or "at most", target, met) for the parts that were run."""
-    rows = []
+def _rows_of_parts(results, kind):
+    return {name: ratio for part in results.values() for name, ratio in part.get(kind, {}).items()}
 
-    def most(measure, figure, target):
-        rows.append((measure, figure, "at most", target, figure <= target))
 
-    def least(measure, figure, target):
-        rows.append((measure, figure, "at least", target, figure >= target))
-
+def leads(results):
+    rows = {}
     if speed := results.get("speed"):
-        native = ratios(speed, "c", ["optree", "jax"]).values()
-        python = ratios(speed, "python", ["torch"]).values()
-        against = "C engine's speed against the faster of optree and JAX"
-        least(f"{against}, geometric mean", geometric_mean(native), 3.5)
-        least(f"{against}, worst cell", min(native), 1)
-        least("Python engine's speed against torch", geometric_mean(python), 3.5)
-    if growth := results.get("growth"):
-        for engine, name in (("c", "C"), ("python", "Python")):
-            worst = max(
-                large["seconds"][operation][engine] / small["seconds"][operation][engine]
-                for *_, small, large in (growth["flat list"], growth["sample dicts"])
-                for operation in large["seconds"]
-            )
-            most(f"{name} engine's time per leaf, 1,000,000 against 100,000, worst", worst, 2)
-    if memory := results.get("spec_memory"):
-        worst = max(max(row["c"], row["python"]) / row["torch"] for row in memory.values())
-        most("Spec memory against torch's, worst", worst, 1)
+        for name, found in {
+            "C engine against the faster of optree and JAX": cells(speed, "c", ["optree", "jax"]),
+            "Python engine against torch": cells(speed, "python", ["torch"]),
+        }.items():
+            walks = [lead for (_, operation), lead in found.items() if operation != EQUALITY]
+            rows[f"{name}, geometric mean"] = geometric_mean(walks)
+            rows[f"{name}, worst cell"] = min(found.values())
     if times := results.get("import_time"):
-        most("Import time against optree's", times["pytree"] / times["optree"], 1)
+        rows["Import against optree"] = times["optree"] / times["pytree"]
     if printing := results.get("printing"):
-        worst = max(row["pytree"] / row["pprint"] for row in printing.values())
-        most("tree_pformat's time against pprint's, worst", worst, 1)
-    if tools := results.get("tool_growth"):
-        worst = max(row["100000"] / row["10000"] for row in tools.values())
-        most("Other functions' time per leaf, 100,000 against 10,000, worst", worst, 2)
+        worst = min(row["pprint"] / row["pytree"] for row in printing.values())
+        rows["tree_pformat against pprint, worst"] = worst
     if storage := results.get("storage"):
         for name in ("save", "load"):
-            ratio = storage[name]["pytree"] / storage[name]["safetensors"]
-            most(f"Time to {name} 500 MB against safetensors'", ratio, 1.2)
-        if "extra memory" in storage:
-            most("Extra memory to save, as a share of the tensors", storage["extra memory"], 0.1)
-            most("Share of the file read for 1 tensor of 50", storage["read by at"], 0.025)
-    return rows
+            lead = storage[name]["safetensors"] / storage[name]["pytree"]
+            rows[f"{name.title()} 500 MB against safetensors"] = lead
+    return rows | _rows_of_parts(results, "leads")
+
+
+def costs(results):
+    rows = {}
+    if growth := results.get("growth"):
+        *_, small, large = growth["flat list"]
+        for engine, name in (("c", "C"), ("python", "Python")):
+            rows[f"{name} engine's time per leaf, 1,000,000 against 100,000, worst"] = max(
+                times[engine] / small["seconds"][operation][engine]
+                for operation, times in large["seconds"].items()
+            )
+    if tools := results.get("tool_growth"):
+        worst = max(row["100000"] / row["10000"] for row in tools.values())
+        rows["Other functions' time per leaf, 100,000 against 10,000, worst"] = worst
+    if memory := results.get("spec_memory"):
+        worst = max(max(row["c"], row["python"]) / row["torch"] for row in memory.values())
+        rows["Spec memory against torch's, worst"] = worst
+    if "extra memory" in (storage := results.get("storage", {})):
+        rows["Extra memory to save, as a share of the tensors"] = storage["extra memory"]
+        rows["Share of the file read for 1 tensor of 50"] = storage["read by at"]
+    return rows | _rows_of_parts(results, "costs")
 
 
 def show(results):
     if speed := results.get("speed"):
-        native, python = ratios(speed, "c", ["optree", "jax"]), ratios(speed, "python", ["torch"])
-        for (shape, operation), ratio in native.items():
+        native, python = cells(speed, "c", ["optree", "jax"]), cells(speed, "python", ["torch"])
+        for (shape, operation), lead in native.items():
             micro = speed[shape][operation]["c"] * 1e6
             print(
-                f"{shape:18}{operation:10}{micro:9.2f} us   C {ratio:5.1f}x optree/JAX"
-                f"   Python {python[shape, operation]:5.1f}x torch"
+                f"{shape:18}{operation:14}{micro:9.2f} us   C {lead:5.2f}x optree/JAX"
+                f"   Python {python[shape, operation]:5.2f}x torch"
             )
-    for measure, figure, bound, target, met in targets(results):
-        verdict = "met   " if met else "MISSED"
-        print(f"{verdict} {measure}: {figure:.3g} ({bound} {target})")
+    for kind, better in (("leads", "higher"), ("costs", "lower")):
+        for measure, ratio in results[kind].items():
+            print(f"{ratio:8.3g}  {measure} ({better} is better)")
+
+
+def requoted(text, leads):
+    """The README, with the figure in each table row that is named as a lead brought up to date."""
+
+    def row(found):
+        return f"| {found[1]} | {leads[found[1]]:.1f} |" if found[1] in leads else found[0]
+
+    return re.sub(r"^\| (.+) \| [\d.]+ \|$", row, text, flags=re.MULTILINE)

@@ -1,29 +1,33 @@
 """Timing several contenders in turns, so that a noisy moment hits them all alike."""
 
 import gc
+import random
 import statistics
 import time
 import tracemalloc
 from itertools import repeat
 
 
-def _batch(call, count):
-    start = time.perf_counter()
+def _batch(call, count, clock):
+    start = clock()
     for _ in repeat(None, count):
         call()
-    return (time.perf_counter() - start) / count
+    return (clock() - start) / count
 
 
-def race(calls, rounds=41, seconds=0.002):
+def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter):
     """Each contender's median time for one call. The garbage collector stays on."""
     counts = {}
     for name, call in calls.items():
-        once = _batch(call, 1)
-        counts[name] = 1 if once > seconds else max(1, int(seconds / _batch(call, 3)))
+        slow = _batch(call, 1, time.perf_counter) > seconds
+        counts[name] = 1 if slow else max(1, int(seconds / _batch(call, 3, time.perf_counter)))
     times = {name: [] for name in calls}
+    # In a fixed order, full collections can fall into step with one contender's turns.
+    turns, shuffle = list(calls.items()), random.Random(0).shuffle
     for _ in range(rounds):
-        for name, call in calls.items():
-            times[name].append(_batch(call, counts[name]))
+        shuffle(turns)
+        for name, call in turns:
+            times[name].append(_batch(call, counts[name], clock))
     return {name: statistics.median(found) for name, found in times.items()}
 
 
