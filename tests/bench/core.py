@@ -50,7 +50,9 @@ def growth():
             row = {"leaves": count, "seconds": {}}
             for operation in OPERATIONS:
                 calls = {name: found[name][operation] for name in racing}
-                times = _race(calls, rounds=5 if count < 500_000 else 3)
+                # Every library sets off as many full collections, and in so few rounds a median
+                # would tell only whose turns they fell in.
+                times = _race(calls, rounds=5 if count < 500_000 else 3, pick=min)
                 row["seconds"][operation] = {name: t / count for name, t in times.items()}
             rows.append(row)
         row["peak bytes"] = {name: traced(found[name]["map"])[1] / count for name in ENGINES}

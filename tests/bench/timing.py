@@ -15,8 +15,8 @@ def _batch(call, count, clock):
     return (clock() - start) / count
 
 
-def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter):
-    """Each contender's median time for one call. The garbage collector stays on."""
+def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter, pick=statistics.median):
+    """Each contender's time for one call, by default the median. The garbage collector stays on."""
     counts = {}
     for name, call in calls.items():
         slow = _batch(call, 1, time.perf_counter) > seconds
@@ -28,7 +28,7 @@ def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter):
         shuffle(turns)
         for name, call in turns:
             times[name].append(_batch(call, counts[name], clock))
-    return {name: statistics.median(found) for name, found in times.items()}
+    return {name: pick(found) for name, found in times.items()}
 
 
 def traced(call):
