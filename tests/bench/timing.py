@@ -19,8 +19,10 @@ def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter, pick=statisti
     """Each contender's time for one call, by default the median. The garbage collector stays on."""
     counts = {}
     for name, call in calls.items():
-        slow = _batch(call, 1, time.perf_counter) > seconds
-        counts[name] = 1 if slow else max(1, int(seconds / _batch(call, 3, time.perf_counter)))
+        once = _batch(call, 1, clock)
+        if once <= seconds:  # one call that is held up must not leave a batch too short to time
+            once = min(_batch(call, 1, clock) for _ in range(3))
+        counts[name] = max(1, int(seconds / max(once, 1e-7)))
     times = {name: [] for name in calls}
     # In a fixed order, full collections can fall into step with one contender's turns.
     turns, shuffle = list(calls.items()), random.Random(0).shuffle
