@@ -102,6 +102,7 @@ def scope(library, static=False):
         "f": f,
         "g": f,
         "h": lambda a, b: (f(a), f(b)),
+        "registry": jax.tree_util.default_registry,
         "t": t,
         "u": {"a": [4, 5], "b": 6},
         "prefix": prefix,
@@ -156,7 +157,7 @@ def evaluate(code, library, before="", static=False, with_paths=False):
 @pytest.mark.filterwarnings("ignore:.* is deprecated:FutureWarning")
 @pytest.mark.parametrize(("tab", "theirs", "right"), CALLS, ids=[f"{t} {c}" for t, c, _ in CALLS])
 def test_calls_agree(tab, theirs, right):
-    before = "".join(re.findall(r", after `(.+?)`", right))
+    before = "".join(re.findall(r"` after `(.+?)`", right))
     static = "declares `y: int = pytree.field(static=True)`" in right
     with_paths = tab == "JAX" and ("keys" in theirs or "dataclass" in theirs)
     ours = evaluate(code_in(right)[0], pytree, before, static, with_paths)
@@ -210,7 +211,7 @@ def dotted_names(code):
 def test_every_option_is_ours_too_or_has_a_row(tab):
     theirs, covered = scope(LIBRARIES[tab]), collections.defaultdict(set)
     for _, code, right in [call for call in CALLS if call[0] == tab]:
-        used = [code_in(right)[0], *re.findall(r", after `(.+?)`", right)]
+        used = [code_in(right)[0], *re.findall(r"` after `(.+?)`", right)]
         called = [name for name in dotted_names("\n".join(used)) if name.startswith("pytree.")]
         ours = {option for name in called for option in parameters(eval(name, scope(pytree)))}
         for name in dotted_names(code) & public_names(tab):

@@ -1,0 +1,92 @@
+"""Searches that readers make, for a task, for another library's name and for an error."""
+
+import re
+
+import pytest
+from helpers import ROOT
+from playwright.sync_api import expect
+
+RECIPES, ERRORS = "guides/recipes.html", "reference/errors.html"
+MIGRATION = "reference/migration.html"
+TASKS = [
+    "move tensors to GPU",
+    "count parameters",
+    "find NaN",
+    "stack a list of dicts",
+    "convert to dotted names",
+    "how do I move a batch to cuda",
+    "number of parameters",
+    "check for nan gradients",
+    "convert to numpy",
+    "cast to fp16",
+    "deep copy",
+    "remove module prefix",
+    "gradient clipping",
+    "EMA",
+]
+NAMES = [
+    "PyTreeDef",
+    "ravel_pytree",
+    "register_pytree_with_keys",
+    "jax.tree.leaves_with_path",
+    "jax.tree_util.Partial",
+    "meta_fields",
+    "optree.tree_paths",
+    "none_is_leaf",
+    "SUPPORTED_NODES",
+]
+MESSAGES = [
+    "The structures differ at",
+    "ValueError: Got 3 leaves for a spec that has 2",
+    "is already registered as a pytree node",
+    "is not hashable",
+    "cannot be stored",
+    "fails its checksum",
+]
+# The results for a query, best first, as the search page would list them.
+RESULTS = """query => Search._performSearch(...Search._parseQuery(query))
+    .reverse().map(([page, , anchor]) => `${page}.html${anchor}`)"""
+
+
+@pytest.fixture
+def pages_for(visit):
+    """The pages that a query finds, without loading the search page again for each."""
+    page = visit("search.html")
+    page.wait_for_function("Search.hasIndex()")
+    return lambda query: [*dict.fromkeys(r.split("#")[0] for r in page.evaluate(RESULTS, query))]
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [(TASKS[0], RECIPES), (NAMES[0], MIGRATION), (MESSAGES[0], ERRORS)],
+)
+def test_from_the_search_box(query, wanted, visit):
+    page = visit("index.html")
+    page.fill("input.sidebar-search", query)
+    page.keyboard.press("Enter")
+    page.locator("ul.search li a").first.click()
+    expect(page).to_have_url(re.compile(wanted))
+    expect(page.locator("article")).to_contain_text(query, ignore_case=True)
+
+
+@pytest.mark.parametrize(
+    ("queries", "wanted"), [(TASKS, RECIPES), (NAMES, MIGRATION), (MESSAGES, ERRORS)]
+)
+def test_the_right_page_is_one_of_the_first_two(queries, wanted, pages_for):
+    found = {query: pages_for(query)[:2] for query in queries}
+    assert {query: pages for query, pages in found.items() if wanted not in pages} == {}
+
+
+def test_every_name_in_the_migration_tables_is_found(pages_for):
+    text = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
+    cells = "".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
+    names = set(re.findall(r"`([A-Za-z_][\w.]{4,})[`(]", cells))
+    assert len(names) > 200
+    assert [name for name in sorted(names) if MIGRATION not in pages_for(name)] == []
+
+
+def test_every_error_that_the_page_shows_is_found_by_its_first_line(pages_for):
+    outputs = (ROOT / "docs/_outputs/reference/errors.txt").read_text(encoding="utf-8")
+    lines = re.findall(r"^\w+Error: .*", outputs, re.MULTILINE)
+    assert len(lines) > 20
+    assert [line for line in lines if ERRORS not in pages_for(line)[:2]] == []
