@@ -18,6 +18,8 @@ c.HistoryManager.enabled = False
 c.IPKernelApp.log_level = "ERROR"
 # Send what a cell prints in one piece, so that timing cannot split a line.
 c.IPKernelApp.exec_lines = ["__import__('sys').stdout.flush_interval = 3600"]
+# tqdm, which transformers imports, would ask for notebook widgets.
+c.IPKernelApp.exec_lines.append("__import__('warnings').filterwarnings('ignore', 'IProgress')")
 """
 MEANT_TO_FAIL = "# This cell is meant to fail.\n"
 
@@ -32,6 +34,7 @@ NEEDS = {
     r"\bimport matplotlib\b": ["matplotlib", "numpy"],
     r"\bimport numpy\b": ["numpy"],
     r"\bpytree\.(save|load|load_lazy)\b": ["safetensors", "numpy"],
+    r"\bpytree diff\b": ["tqdm"],
 }
 
 
@@ -128,6 +131,7 @@ def check_leftovers(app, env):
 def setup(app):
     # A kernel that is asked to stop often takes longer over it than its page took to run.
     nbclient.NotebookClient.shutdown_kernel.default_value = "immediate"
+    nbclient.NotebookClient.coalesce_streams.default_value = True  # %%bash prints in pieces
     app.add_config_value("accept_outputs", False, "env")
     app.connect("builder-inited", use_profile)
     app.connect("doctree-read", check_page, priority=900)

@@ -13,7 +13,7 @@ from .._core.errors import located
 from .._core.text import class_name
 from . import facts, memory
 from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
-from .libraries import loaded
+from .libraries import loaded, require_recent
 from .stored import Fill
 
 _NOT_REAL = (
@@ -72,6 +72,7 @@ def _subclass(array: Any) -> Exception:
 
 
 def _check_tensor(tensor: Any, torch: Any) -> None:
+    require_recent("torch", "Saving a tensor")
     for unfit, what, fix in (
         (tensor.is_nested, "nested", "unbind"),
         (tensor.is_quantized, "quantized", "dequantize"),

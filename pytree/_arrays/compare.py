@@ -82,27 +82,50 @@ def _identical(a: Any, b: Any) -> bool:
 def _widened(piece: Any, name: str) -> Any:
     if facts.library(piece) == "torch":
         return piece.to(getattr(sys.modules["torch"], name))
-    return piece if piece.dtype.char in "gG" else piece.astype(name)
+    return piece if piece.dtype.char in "gG" else piece.astype(name, copy=False)
+
+
+def _integer_gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
+    """Exact at any size, which a float would not be: the subtraction wraps to the right value."""
+    numpy = sys.modules["numpy"]
+    gaps = (numpy.maximum(a, b) - numpy.minimum(a, b)).view(f"u{a.itemsize}")
+    if tolerance.rtol:
+        return gaps * (gaps > tolerance.limit(b.astype("float64")))
+    return (
+        gaps * (gaps > int(min(tolerance.atol, 2 ** (8 * a.itemsize) - 1)))
+        if tolerance.atol
+        else gaps
+    )
 
 
 def _number_gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
     name, module = facts.dtype_name(a), sys.modules[facts.library(a) or ""]
-    narrow = max(a.dtype.itemsize, b.dtype.itemsize) <= 2 and not any(tolerance)
-    wide = "complex128" if "complex" in name else "float32" if narrow else "float64"
-    x, y = _widened(a, wide), _widened(b, wide)
+    if getattr(a.dtype, "kind", "") in ("i", "u"):
+        return _integer_gaps(a, b, tolerance)
+    is_complex, size = "complex" in name, max(a.dtype.itemsize, b.dtype.itemsize)
+    # In float32, a difference is zero only between equals, but it is rounded.
+    narrow = size <= (2 if "int" in name else 4)
+    x, y = (
+        _widened(p, "complex128" if is_complex else "float32" if narrow else "float64")
+        for p in (a, b)
+    )
     if "int64" in name and max(abs(x).max(), abs(y).max()) >= _EXACT:
         pairs = zip(a.tolist(), b.tolist(), strict=True)
-        exact = [abs(p - q) * (abs(p - q) > tolerance.limit(q)) for p, q in pairs]
-        return module.asarray([float(gap) for gap in exact], dtype=x.dtype)
-    gaps = abs(x - y)
-    if not math.isfinite(gaps.max()):
-        steps = [(x.real, y.real), (x.imag, y.imag)] if "complex" in name else [(x, y)]
-        steps = [module.where((p == q) | ((p != p) & (q != q)), 0, abs(p - q)) for p, q in steps]
-        gaps = module.hypot(*steps) if len(steps) == 2 else steps[0]
-        gaps, y = module.where(gaps != gaps, math.inf, gaps), module.where(module.isfinite(y), y, 0)
-    if any(tolerance):
-        gaps = module.where((gaps > tolerance.limit(y)) | (gaps == math.inf), gaps, 0)
-    return gaps
+        exact = [float(abs(p - q) * (abs(p - q) > tolerance.limit(q))) for p, q in pairs]
+        return x.new_tensor(exact)
+    gaps = x - y
+    gaps = abs(gaps) if is_complex else module.abs(gaps, out=gaps)
+    if math.isfinite(gaps.max()):
+        if any(tolerance):
+            # As an array, since a bare number would be rounded to float32.
+            is_fixed = facts.library(a) == "numpy" and not tolerance.rtol
+            gaps *= gaps > (module.array([tolerance.atol]) if is_fixed else tolerance.limit(y))
+        return gaps
+    steps = [(x.real, y.real), (x.imag, y.imag)] if is_complex else [(x, y)]
+    steps = [module.where((p == q) | ((p != p) & (q != q)), 0, abs(p - q)) for p, q in steps]
+    gaps = module.hypot(*steps) if is_complex else steps[0]
+    limit = tolerance.limit(module.where(module.isfinite(y), y, 0))
+    return module.where(module.isfinite(gaps), gaps * (gaps > limit), math.inf)
 
 
 def _gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
@@ -146,8 +169,9 @@ def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
         return Gap()
     index = int(gaps.argmax())
     left, right = _sample(a, index), _sample(b, index)
-    exact = type(left) is type(right) is int and math.isfinite(gaps[index])
-    return Gap(number, abs(left - right) if exact else float(gaps[index]), index, left, right)
+    is_plain = type(left) is type(right) in (int, float) and _NUMBER.fullmatch(facts.dtype_name(a))
+    largest = Tolerance().between(left, right).largest if is_plain else float(gaps[index])
+    return Gap(number, largest, index, left, right)
 
 
 def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], Any]) -> Gap:

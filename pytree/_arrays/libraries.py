@@ -13,13 +13,23 @@ def loaded(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
+def _version(library: str) -> str:
+    return str(getattr(sys.modules.get(library), "__version__", ""))
+
+
+def is_too_old(library: str) -> bool:
+    """Whether an imported library is older than we can work with."""
+    numbers = tuple([int(part) for part in re.findall(r"\d+", _version(library))[:3]])
+    return () < numbers < OLDEST[library]
+
+
 def require_recent(library: str, purpose: str) -> None:
-    """Refuse an imported library that is older than we can work with."""
-    version = str(getattr(sys.modules.get(library), "__version__", ""))
-    numbers = tuple([int(part) for part in re.findall(r"\d+", version)[:3]])
-    if numbers and numbers < OLDEST[library]:
+    """Refuse a library that `is_too_old`."""
+    if is_too_old(library):
         needed = ".".join(map(str, OLDEST[library]))
-        raise RuntimeError(f"{purpose} needs {library} {needed} or newer, but this is {version}.")
+        raise RuntimeError(
+            f"{purpose} needs {library} {needed} or newer, but this is {_version(library)}."
+        )
 
 
 def jax_knows(cls: type) -> bool:

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import math
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -57,12 +58,20 @@ def _pieces(array: Any, limit: int) -> Iterator[Any]:
         return
     if library == "jax" and not _on_accelerator(array) and len(array.devices()) == 1:
         array = sys.modules["numpy"].asarray(array)  # a view, which is much quicker to cut
+    if library == "torch" and "numpy" in sys.modules and _is_quicker_in_numpy(array):
+        library, array = "numpy", to_numpy(array.reshape(-1)).reshape(shape)
     if type(array).__name__ == "matrix":  # which stays two-dimensional whatever is done to it
         array = array.A
     is_hollow = library == "torch" and memory.location(array) is None  # as a zero tensor is
     for index, _ in _blocks(shape, limit):
         piece = array[index].clone() if is_hollow else array[index]
         yield piece.dequantize().reshape(-1) if _quantized(piece) else piece.reshape(-1)
+
+
+def _is_quicker_in_numpy(tensor: Any) -> bool:
+    """NumPy has less overhead for each piece, but is slow with floats of under 32 bits."""
+    is_usual = re.fullmatch(r"u?int(8|16|32|64)|float(32|64)", facts.dtype_name(tensor))
+    return bool(is_usual and memory.owned_address(tensor)) and not tensor.is_neg()
 
 
 def _quantized(array: Any) -> bool:
@@ -84,7 +93,7 @@ def paired(left: Any, right: Any) -> Iterator[tuple[Any, Any]]:
     if together and all(map(_on_accelerator, sides)):
         limit = _PIECE_ON_DEVICE
     for a, b in zip(_pieces(left, limit), _pieces(right, limit), strict=True):
-        if together and facts.library(a) == "torch":
+        if facts.library(a) == facts.library(b) == "torch":
             yield (a, b) if a.device == b.device else (a.cpu(), b.cpu())
         elif facts.library(a) == facts.library(b) == "jax" and a.devices() == b.devices():
             yield a, b

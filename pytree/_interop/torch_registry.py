@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from .._arrays.libraries import require_recent
+from .._arrays.libraries import is_too_old, require_recent
 from .._core import registry, torch_spec
 from .._core.children import child_keys, split
 from .._core.keys import MappingKey, SequenceKey, label
@@ -26,7 +26,8 @@ _exported: set[type] = set()
 def _loaded() -> Any:
     """Torch's module, if it is imported and has what sharing needs."""
     module = sys.modules.get(MODULE)
-    return module if all(hasattr(module, name) for name in NEEDED) else None
+    has_all = all(hasattr(module, name) for name in NEEDED)
+    return module if has_all and not is_too_old("torch") else None
 
 
 def _adapt(cls: Any) -> NodeDef:

@@ -34,8 +34,9 @@ def _selected(flat: dict[str, Any], include: Patterns, exclude: Patterns) -> dic
         names = [name for name in flat if fnmatchcase(name, pattern)]
         if not names:
             # The usual slip is a part of a name, with no star around it.
-            part = [name for name in flat if fnmatchcase(name, f"*{pattern}*")]
-            hint = f" A pattern must fit the whole name, as {describe(f'*{pattern}*')} would."
+            wider = f"*{pattern.strip('*')}*"
+            part = [name for name in flat if fnmatchcase(name, wider)]
+            hint = f" A pattern must fit the whole name, as {describe(wider)} would."
             raise KeyError(
                 f"No name matches {describe(pattern)}.{hint if part else ''}"
                 + (near_matches(pattern, part or flat) or f" Some names: {describe([*flat][:3])}.")

@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 from corpus import Pair
-from helpers import again, run_python
+from helpers import ROOT, again, run_python
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pytree
@@ -245,3 +245,11 @@ def test_a_cast_does_not_hide_a_change_of_value(library, other):
             left, library.asarray([value] * 2, dtype=getattr(library, other))
         )
         assert found.kind == "dtype" and repr(found).endswith("[2]" + detail)
+
+
+def test_tensors_in_a_checkpoint_of_version_1():
+    state, twins, packed, key = pytree.load(ROOT / "tests/samples/checkpoint-1-tensors.safetensors")
+    assert state["0.weight"] is state["2.weight"] and state._metadata["1"] == {"version": 2}
+    assert type(twins[0]) is torch.nn.Parameter and twins[0] is twins[1]
+    assert packed.dtype == torch.float4_e2m1fn_x2 and packed.view(torch.uint8).tolist() == [[1, 2]]
+    assert key == jax.random.key(7)

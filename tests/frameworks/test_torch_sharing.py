@@ -162,3 +162,18 @@ def test_a_torch_without_them_leaves_the_core_working():
             print(spec.flatten_up_to(tree), error)
     """
     assert run_python(program).startswith("[1, 2] Cannot share with this torch")
+
+
+def test_a_torch_that_is_too_old_is_refused_and_nothing_changes():
+    program = """
+        import torch, torch.utils._pytree as theirs
+        torch.__version__ = "1.13.1+cpu"
+        import pytree, ways
+        for call in (lambda: pytree.share_with("torch"), pytree.treespec_leaf().to_torch):
+            try:
+                call()
+            except RuntimeError as error:
+                print(len(theirs.tree_leaves(ways.Frozen(1, 2))), error)
+    """
+    first, second = run_python(program).splitlines()
+    assert first == second and first.startswith("1 Sharing needs torch 2.")

@@ -35,9 +35,8 @@ def test_plain_values(file):
     assert list(map(type, loaded)) == list(map(type, values))
     assert again(-(10**5000), file) == -(10**5000)
     assert struct.pack("d", again(-math.nan, file)) == struct.pack("d", -math.nan)
-    assert (
-        repr(again({np.int64(1): 0, (b"k", None): 0}, file)) == "{np.int64(1): 0, (b'k', None): 0}"
-    )
+    keys = list(again({np.int64(1): 0, (b"k", None): 0}, file))
+    assert keys == [1, (b"k", None)] and type(keys[0]) is np.int64
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import pathlib
 import pickle
 
 import numpy as np
+import pytest
 from corpus import Batch, Box, Color, Config, Layer, Pair, Point
-from helpers import ROOT
+from helpers import ROOT, run_python
 
 import pytree
 
@@ -46,3 +47,43 @@ def test_a_checkpoint_of_version_1():
     structure, values = pytree.load(SAMPLES / "checkpoint-1.safetensors")
     assert pytree.tree_structure(structure) == pytree.tree_structure(STRUCTURE)
     assert not pytree.tree_diff([structure, values], [STRUCTURE, VALUES])
+
+
+@pytree.register_container
+class Items(dict):
+    pass
+
+
+def extras():
+    """All that version 1.1 added."""
+    items, log, counts = Items(w=np.ones(2, "f4")), [1], collections.Counter("a")
+    items.mask, counts.note = np.array([True]), "kept"
+    return [items, log, log, counts, "\ud83d\ude00", np.str_("a\0"), np.float32, Layer]
+
+
+def test_a_checkpoint_of_version_1_1(file):
+    sample = SAMPLES / "checkpoint-1.1.safetensors"
+    structure, values, added = pytree.load(sample)
+    assert not pytree.tree_diff([structure, values, added], [STRUCTURE, VALUES, extras()])
+    assert added[0].mask.tolist() == [True] and added[1] is added[2] and added[3].note == "kept"
+    file.write_bytes(sample.read_bytes()[:-1] + b"\xff")
+    with pytest.raises(ValueError, match="checksum"):
+        pytree.load(file)
+
+
+def test_a_pickled_spec_of_a_registered_container():
+    items = pickle.loads((SAMPLES / "spec-1-container.pickle").read_bytes()).unflatten([1])
+    assert (type(items), items, items.note) == (Items, {"w": 1}, "kept")
+
+
+def test_pickled_results_and_functions_of_version_1():
+    program = """
+        import pickle, sys
+        diff, summary, diagram, functions = pickle.load(open(sys.argv[1], "rb"))
+        import pytree
+        assert len(functions) > 50 and all(f is getattr(pytree, f.__name__) for f in functions)
+        print(repr(diff), summary.num_bytes, str(summary)[-17:], str(diagram)[:9], sep="|")
+    """
+    assert run_python(program, SAMPLES / "results-1.pickle") == (
+        "<1 difference: value at [0]: 1 vs 2 (difference 1)>|16| 2 elements, 16 B|flowchart"
+    )

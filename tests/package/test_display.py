@@ -202,9 +202,15 @@ def test_summary_rows_and_dotted_keys():
     state = {"fc.weight": w, "head.weight": w, "fc.bias": w[0], "step": 1}
     rows = pytree.tree_summary({"m": state}).rows
     assert rows[1] == {
-        "path": "['m']['head.weight']", "name": "m.head.weight", "shape": (2, 3),
-        "dtype": "float32", "leaves": 1, "elements": 6, "bytes": 24,
-        "tied_to": "['m']['fc.weight']", "note": "tied to ['m']['fc.weight']",
+        "path": "['m']['head.weight']",
+        "name": "m.head.weight",
+        "shape": (2, 3),
+        "dtype": "float32",
+        "leaves": 1,
+        "elements": 6,
+        "bytes": 24,
+        "tied_to": "['m']['fc.weight']",
+        "note": "tied to ['m']['fc.weight']",
     }
     for tree, depth in ((state, 1), ({"m": state}, 2)):
         rows = pytree.tree_summary(tree, depth=depth).rows

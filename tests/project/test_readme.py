@@ -3,6 +3,8 @@
 import doctest
 import json
 import re
+import subprocess
+import sys
 
 from helpers import ROOT
 
@@ -13,6 +15,9 @@ def test_the_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = doctest.testfile(str(ROOT / "README.md"), module_relative=False, encoding="utf-8")
     assert result.attempted and not result.failed
+    [(line, output)] = re.findall(r"```console\n\$ (.*)\n([^`]*)```", README)
+    run = subprocess.run([sys.executable, "-m", *line.split()], capture_output=True, text=True)
+    assert run.stdout == output
 
 
 def test_the_figures_are_the_recorded_ones():
