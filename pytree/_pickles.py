@@ -19,11 +19,13 @@ _FORMER_MODULES = (
 
 
 def keep_loading(package: dict[str, Any]) -> None:
-    """Make public names pickle as `pytree.name`, and answer for the modules that are gone."""
+    """Make public names pickle as `pytree.name`, and answer for their former places."""
     former = ModuleType("pytree._former")
     vars(former).update({cls.__name__: cls for cls in (Diagram, Table)})
     for name in package["__all__"]:
         value = vars(former)[name] = package[name]
         if isinstance(value, (FunctionType, type)) and value.__module__.startswith("pytree."):
             value.__module__ = "pytree"
+    for name in ("tree_all", "tree_all_only", "tree_any", "tree_any_only", "tree_reduce"):
+        vars(sys.modules["pytree._ops.map"])[name] = package[name]
     sys.modules.update({f"pytree.{name}": former for name in _FORMER_MODULES})

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, MappingView
 from typing import Any
 
 from .._arrays import facts
@@ -51,7 +51,7 @@ def holders(leaf: Any, barren: dict[int, Any] | None = None) -> list[Any]:
 def hides(leaf: Any, barren: dict[int, Any]) -> bool:
     """Whether a map would pass over something in a leaf that it was probably meant for."""
     cls = type(leaf)
-    if cls in SCALARS or cls in LEAVES or lookup(cls) is not None:
+    if cls in SCALARS or facts.library(leaf) or cls in LEAVES or lookup(cls) is not None:
         return False
     obvious = _has_state_dict(leaf) or _is_iterator(leaf) or is_container_like(leaf)
     return obvious or bool(holders(leaf, barren))
@@ -69,34 +69,35 @@ def _is_plain_dataclass(obj: Any) -> bool:
     return names == set(attributes(obj)) == set(inspect.signature(type(obj)).parameters)
 
 
-def _opening_line(obj: Any) -> str:
+def _opening_line(obj: Any) -> str | None:
+    """The call that makes an object's class a container, if one call can."""
     if jax_knows(type(obj)):
         return 'pytree.share_with("jax")'
-    name = class_name(obj)
-    if not is_reachable(type(obj)):
-        return f"pytree.register_pytree_node({name}, flatten_fn, unflatten_fn)"
-    return f"pytree.register_{'dataclass' if _is_plain_dataclass(obj) else 'container'}({name})"
+    if not is_reachable(type(obj)) or type(obj).__module__.startswith("pandas"):
+        return None
+    way = "dataclass" if _is_plain_dataclass(obj) else "container"
+    return f"pytree.register_{way}({class_name(obj)})"
 
 
 def advice(leaf: Any) -> str:
     """A sentence that says how to make a leaf's content part of the tree."""
-    cls = type(leaf)
+    cls, inside = type(leaf), holders(leaf)
+    holds = inside or jax_knows(cls) or is_container_like(leaf)
     if not jax_knows(cls):
         if _has_state_dict(leaf):
             return "Use its .state_dict()."
-        if _is_iterator(leaf) or cls.__name__.startswith(("dict_", "odict_")):
+        if (
+            _is_iterator(leaf)
+            or isinstance(leaf, MappingView)
+            or (inside and cls in (set, frozenset))
+        ):
             return "Pass dict(...) of it if it gives names and values, or else list(...)."
-    inside = holders(leaf)
-    if not (inside or jax_knows(cls) or (is_container_like(leaf) and is_reachable(cls))):
-        if callable(leaf):
+        if callable(leaf) and not holds:
             return "Store its name instead, or leave it out."
-        if is_value(leaf) or not (is_reachable(cls) and attributes(leaf)):
-            name = name_of(cls)
-            return f"Call pytree.register_leaf({name}, to_tree=..., from_tree=...)."
-    if cls in (set, frozenset):
-        return "Use a list."
+    if not _opening_line(leaf) or not (holds or (attributes(leaf) and not is_value(leaf))):
+        return f"Call pytree.register_leaf({name_of(cls)}, to_tree=..., from_tree=...)."
     closed = {type(obj): obj for obj in (leaf, *inside) if lookup(type(obj)) is None}
     lines = [
         _opening_line(obj) for kind, obj in closed.items() if kind is cls or kind not in LEAVES
     ]
-    return f"Call {'; '.join(list(dict.fromkeys(lines))[:12])}."
+    return f"Call {'; '.join(list(dict.fromkeys(filter(None, lines)))[:12])}."

@@ -99,6 +99,6 @@ def array_difference(
     detail += f", largest difference {clip(_number(total.largest), 30)}" if is_measured else ""
     if cast:
         return Difference((), "dtype", left, right, detail, total.number, total.largest)
-    name = short_dtype(left) + facts.shape_text(left)
-    a, b = (f"{name}: {clip(text, 50)}" for text in _samples(total, shape if is_direct else ()))
+    name = f"{short_dtype(left)}{facts.shape_text(left)}: " if shape else ""
+    a, b = (name + clip(text, 50) for text in _samples(total, shape if is_direct else ()))
     return Difference((), "value", left, right, detail, *total[:2], _samples=(a, b))

@@ -147,7 +147,7 @@ class _Survey:
                 row.tied_to, row.note = owner.path, f"tied to {where(owner.path)}"
             elif facts.is_uninitialised(leaf):
                 row.note = "not yet initialised"
-        elif hides(leaf, self.barren):
+        if hides(leaf, self.barren):
             row.note = "hides content"
             if type(leaf) not in self.advice:
                 self.advice[type(leaf)] = (

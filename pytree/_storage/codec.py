@@ -161,7 +161,8 @@ class Encoder:
                 raise
             raise located(
                 f"{error} It is in the context of {name_of(nodedef.type)}, so to_dumpable_context "
-                "and from_dumpable_context can also convert it."
+                "and from_dumpable_context can also convert it. Or save pytree.tree_to_dict(tree), "
+                "and load that with like=."
             ) from error
 
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:

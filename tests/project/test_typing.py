@@ -1,12 +1,14 @@
-"""User code checks under strict mypy, against the installed package."""
+"""User code checks under strict mypy and under pyright, against the installed package."""
 
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import dataclasses
 from pathlib import Path
-from typing import Any, Self, assert_type
+from typing import Any, Literal, Self, assert_type
 
 import pytree
 
@@ -51,6 +53,25 @@ assert_type([pytree.keystr(d.path) for d in pytree.tree_diff(layer, Node())], li
 pytree.key_get({"a": [1]}, (pytree.MappingKey("a"), pytree.SequenceKey(0)))
 pytree.tree_map_only(int | float, abs, layer)
 pytree.save(layer, Path("file"))
+assert_type(pytree.tree_map_(print, layer), Layer)
+assert_type(pytree.tree_map_only_(float, print, layer, keep_ties=True), Layer)
+pytree.tree_map_only(Path, lambda path: assert_type(path, Path), layer)
+assert_type(pytree.register_container(Path), type[Path])
+kinds = Literal["missing", "extra", "type", "shape", "dtype", "value", "context"]
+assert_type(pytree.tree_diff(1, 2)[0].kind, kinds)
+
+
+def upper(text: str) -> str:
+    return text.upper()
+
+
+# What checked before these types were narrowed.
+pytree.tree_map_only(object, upper, layer)
+pytree.tree_map_only(Path, lambda path: path.set_by_hand, layer)
+pytree.tree_map_only((str, bytes), upper, layer)
+pytree.tree_map_only(callable, upper, layer)
+pytree.tree_map(pytree.map_only(str)(upper), layer)
+name: str = pytree.tree_diff(1, 2)[0].kind
 
 # Strict mypy also reports an ignore that is not needed, so each of these must be an error.
 Layer("text")  # type: ignore[arg-type]
@@ -59,8 +80,11 @@ pytree.share_with("numpy")  # type: ignore[arg-type]
 """
 
 
-def test_user_code(tmp_path):
+@pytest.mark.parametrize(
+    "checker", [["mypy", "--strict"], ["pyright", "--pythonpath", sys.executable]]
+)
+def test_user_code(checker, tmp_path):
     (tmp_path / "user.py").write_text(PROGRAM)
-    command = [sys.executable, "-m", "mypy", "--strict", "user.py"]
+    command = [sys.executable, "-m", *checker, "user.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
