@@ -87,6 +87,11 @@ class Pair(pytree.PyTreeNode):
         return cls(*children, aux)
 
 
+@pytree.register_container
+class Items(dict):
+    """Registered in one line."""
+
+
 register_box(pytree)
 pytree.register_dataclass(Batch)
 
@@ -117,6 +122,7 @@ def custom(children):
         st.builds(Batch, children, children),
         st.builds(Layer, children, children, st.sampled_from(["relu", (1, 2), Color.RED])),
         st.builds(Pair, children, children, st.sampled_from([None, 3])),
+        st.dictionaries(keys, children, max_size=3).map(Items),
         st.builds(Config, st.integers(0, 1)),
     )
 

@@ -39,7 +39,7 @@ def _text(node):
         is_private_alias = isinstance(value, ast.expr) and match[0] not in pytree.__all__
         return ast.unparse(value) if is_private_alias else match[0]
 
-    text = ast.unparse(node).replace("dataclasses.MISSING", "...")
+    text = ast.unparse(node).replace("dataclasses.MISSING", "...").replace(" | OnAny", "")
     text = re.sub(r"\b[A-Z]\w+", expand, re.sub(r"\b[A-Z]\w+", expand, text))
     text = re.sub(r"\btype\b(?!:)", "~builtins.type", text)  # or it links to TreeSpec.type
     return re.sub(r"'([A-Z]\w+)'", r"\1", text).replace("_NO_INITIAL", "...")

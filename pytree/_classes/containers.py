@@ -131,7 +131,8 @@ def register_container(
     ride along: a map takes them from its first tree, and they do not make two specs unequal.
     Any other object has its attributes as children, be it a dataclass, an attrs class, a pydantic
     model, a ``Namespace`` or a plain object. Rebuilding keeps the class, and runs no constructor
-    or validator. Subclasses stay leaves. A second call for the same class replaces the first.
+    or validator. Two instances are matched by key, in any order. Subclasses stay leaves. A second
+    call for the same class replaces the first.
 
     Args:
         cls: The class.

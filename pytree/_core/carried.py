@@ -1,5 +1,6 @@
 """The context of a class from `register_container`. Pickled specs name this module."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from .keys import GetAttrKey, MappingKey, positions
@@ -30,6 +31,13 @@ class Carried:
         if self.children == "positions":
             return positions(arity)
         return [(MappingKey if self.children == "items" else GetAttrKey)(n) for n in self.names]
+
+    def in_order(self, other: object, children: Sequence[Any]) -> list[Any] | None:
+        """Another's children in the order of these names, or None if it has other names."""
+        if not isinstance(other, Carried) or self.children != other.children:
+            return None
+        named = dict(zip(other.names, children, strict=False))
+        return [named[name] for name in self.names] if named.keys() == set(self.names) else None
 
     def __eq__(self, other: object) -> bool:
         same_kind = isinstance(other, Carried) and self.children == other.children

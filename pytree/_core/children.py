@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .carried import Carried
 from .describe import describe, looks_like_array
 from .errors import located
 from .keys import GetAttrKey, SequenceKey, adopt
@@ -137,4 +138,9 @@ def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None
         return None
     (_, size, other), children = split(obj, nodedef)
     same = size == arity and (kind is deque or other is context or other == context)
-    return children if same else None
+    return children if same else reordered(context, other, children) if size == arity else None
+
+
+def reordered(context: Any, other: Any, children: Sequence[Any]) -> list[Any] | None:
+    """The children of a container whose context differs, if that is only in the order of keys."""
+    return context.in_order(other, children) if type(context) is Carried else None

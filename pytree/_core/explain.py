@@ -4,12 +4,13 @@ from collections import namedtuple
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from .carried import Carried
 from .children import Level, expand, holds_array, key_at
 from .compiling import untraced
 from .describe import describe
 from .errors import place, refuse_depth
 from .keys import SequenceKey, where
-from .nodes import DICTS, Node, Nodes, dict_keys, type_name
+from .nodes import DICTS, Node, Nodes, dict_keys, node_class, type_name
 from .preorder import arities, preorder
 from .registry import spec_keys
 from .spec_text import settings
@@ -35,9 +36,9 @@ def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
         steps.append((nodes[index], step.position))
     path = []
     for node, position in reversed(steps):
-        key = spec_keys(node)[position]
+        key, (_, arity, _) = spec_keys(node)[position], node
         _, keys, children = _look_again(tree) or (None, (), ())
-        if isinstance(key, SequenceKey) and len(keys) == node[1]:
+        if isinstance(key, SequenceKey) and len(keys) == arity:
             key = keys[position]
         try:
             tree = children[keys.index(key)]
@@ -83,7 +84,7 @@ def failed_match(error: Exception, nodes: Nodes, index: int, tree: Any, obj: Any
     path = path_to(nodes, index, tree)
     other = _look_again(obj)
     if other is not None:
-        refuse_arrays(error, [nodes[index], other[0]], path)
+        refuse_arrays(error, [nodes[index], other.node], path)
     place(error, path, "matching the value")
 
 
@@ -101,7 +102,8 @@ def failed_compare(error: Exception, left: Nodes, right: Nodes) -> None:
 def refuse_arrays(error: Exception, nodes: Nodes, path: Sequence[Any]) -> None:
     """Name the cause if a comparison failed because a context holds an array."""
     for node in nodes:
-        if node is not None and holds_array(node[2]):
+        _, _, context = node or (None, 0, None)
+        if node is not None and holds_array(context):
             raise ValueError(
                 f"At {where(path)}: the context of {clip(type_name(node), 60)} holds an array, so "
                 "it cannot be compared. Return the array among the children, or keep it in the "
@@ -114,6 +116,12 @@ def _some(keys: Sequence[Any]) -> str:
     return f"{text} and {len(keys) - 3:,} more" if len(keys) > 3 else text
 
 
+def _names(node: Node) -> Sequence[Any] | None:
+    """The keys of a container that is matched by key."""
+    kind, _, context = node
+    return dict_keys(node) if kind in DICTS else context.names if type(context) is Carried else None
+
+
 def _holding(node: Node | None, other: Node | None) -> str:
     """What one side of a mismatch holds, in the terms in which it differs from the other."""
     if node is None:
@@ -122,12 +130,13 @@ def _holding(node: Node | None, other: Node | None) -> str:
     text = f"{clip(type_name(node), 40)} of size {arity:,}"
     if other is None:
         return text
-    if kind in DICTS and other[0] in DICTS:
-        theirs = set(dict_keys(other))
-        own = [key for key in dict_keys(node) if key not in theirs]
-        return f"{text}, with {_some(own)}, which the other lacks" if own else text
+    keys, theirs = _names(node), _names(other)
+    if keys is not None and theirs is not None:
+        known = set(theirs)
+        if own := [key for key in keys if key not in known]:
+            return f"{text}, with {_some(own)}, which the other lacks"
     if type_name(node) == type_name(other):
-        cls, other_cls = (n[2] if n[0] is namedtuple else n[0] for n in (node, other))
+        cls, other_cls = node_class(node), node_class(other)
         if cls is not other_cls:
             again = ", which defined it twice" if cls.__module__ == other_cls.__module__ else ""
             return f"{text}, a different class of that name (from {cls.__module__}{again})"
@@ -140,7 +149,7 @@ def _holding(node: Node | None, other: Node | None) -> str:
 def mismatch(nodes: Nodes, index: int, tree: Any, obj: Any, names: tuple[str, str]) -> NoReturn:
     """Report that `obj`, somewhere in `tree`, is not what `nodes[index]` calls for."""
     node, found = nodes[index], _look_again(obj)
-    other = found[0] if found else None
+    other = found.node if found else None
     got = _holding(other, node) if other else f"a leaf, {describe(obj)}"
     raise ValueError(
         f"The structures differ at {where(path_to(nodes, index, tree))}:\n"

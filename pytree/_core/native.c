@@ -49,7 +49,8 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
     X("pytree._core.children", checked_keys) X("pytree._core.children", check_static) \
     X("pytree._core.explain", too_deep) X("pytree._core.explain", mismatched) \
     X("pytree._core.explain", failed_flatten) X("pytree._core.explain", failed_unflatten) \
-    X("pytree._core.explain", failed_leaf) X("pytree._core.explain", failed_match)
+    X("pytree._core.explain", failed_leaf) X("pytree._core.explain", failed_match) \
+    X("pytree._core.children", reordered)
 #define STRINGS(X) \
     X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(__new__) X(__init__) \
     X(namedtuple_) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
@@ -977,6 +978,20 @@ static int equal(PyObject *left, PyObject *right, int depth) {
     return same;
 }
 
+/* For two contexts that differ: sorts the last of `others` by key and returns 1, or returns 0. */
+static int reorder(Call *c, PyObject *context, PyObject *other, Py_ssize_t arity) {
+    Vec *out = &c->others;
+    Py_ssize_t start = out->size - arity;
+    PyObject *sorted = PyObject_CallFunction(c->s->reordered, "OON", context, other,
+                                             copy_tuple(out->at + start, arity));
+    if (!sorted) return -1;
+    int same = PyList_CheckExact(sorted) && PyList_GET_SIZE(sorted) == arity;
+    if (same) cut(out, start);
+    if (same && extend(out, sorted) < 0) same = -1;
+    Py_DECREF(sorted);
+    return same;
+}
+
 /* Pushes the children onto `others` and returns 1, or returns 0 for another container. */
 static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj) {
     PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *other;
@@ -994,7 +1009,8 @@ static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj
     if (!known || known->kind == LEAF) return known ? 0 : -1;
     if (split_custom(c, known, obj, out, &other) < 0) return -1;
     int same = ITEM(other, NODE_TYPE) == type && out->size == end;
-    if (same) same = equal(ITEM(other, NODE_CONTEXT), context, 2);
+    if (same && (same = equal(ITEM(other, NODE_CONTEXT), context, 2)) == 0)
+        same = reorder(c, context, ITEM(other, NODE_CONTEXT), arity);
     Py_DECREF(other);
     return same;
 }

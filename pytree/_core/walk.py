@@ -21,7 +21,7 @@ def walk(
     """Call `visit(obj, path)` in pre-order, and yield each object for which it returns None.
 
     For a container, `visit` returns the keys and the children. `path` changes as the walk goes
-    on. A `visit` that has no use for keys may give None for them, and finds positions in `path`.
+    on. A `visit` that has no use for keys may give positions, or None, and finds those in `path`.
     """
     path: list[Any] = []
     trail: list[Any] = []

@@ -1,7 +1,6 @@
 """The printer: trees as text that wraps to a width."""
 
 from collections.abc import Iterator, Mapping
-from itertools import zip_longest
 from typing import Any, NamedTuple, TextIO
 
 from .._arrays import facts
@@ -61,39 +60,44 @@ def _blocks(
     tree: PyTree, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
 ) -> list[_Block]:
     """A block for each container, in pre-order, after one that holds the root."""
-    blocks = [_Block("", [""], [], "")]
+    blocks = [_Block("", [""], [None], "")]
     above: dict[int, Any] = {}  # the containers on the way down, by id
-    open_items = [blocks[0].items]
+    gaps = [(blocks[0].items, iter([0]))]  # their items, and the positions that are still to fill
     plain = {cls for cls in SCALARS if cls is not str and cls not in LEAVES and cls not in NODES}
 
     def visit(obj: Any, path: list[Any]) -> Branches | None:
         while len(above) > len(path):
             above.popitem()
-            open_items.pop()
-        siblings = open_items[-1]
-        if type(obj) in plain and (type(obj) is not int or obj.bit_length() < 600):
-            siblings.append(repr(obj))
-            return None
-        nodedef = lookup(type(obj))
+            gaps.pop()
+        (siblings, places), nodedef = gaps[-1], lookup(type(obj))
         seen = f"<cycle: {class_name(obj)}>" if id(obj) in above else _parts(obj, nodedef)
         if seen is None:
             seen = own_text(obj) if max_children is None else clip(own_text(obj), _MAX_TEXT)
         if isinstance(seen, str):
-            siblings.append(seen)
+            siblings[next(places)] = seen
             return None
+        node, keys, children = seen
         shown = 0 if len(path) == max_depth else max_children
-        opening, labels, closing = punctuation(seen.node, seen.keys, shown)
-        children, items = seen.children[:shown], list[Any]()
-        if len(children) < len(seen.children):
-            labels.append(f"... {len(seen.children) - len(children):,} more")
-        pretty = getattr(nodedef or LEAVES.get(type(obj)), "pretty", None)
-        if not pretty and (nodedef is None or (is_leaf is not None and is_leaf(obj))):
+        opening, labels, closing = punctuation(node, keys, shown)
+        # Most leaves need only repr, and a visit to each would be most of the time.
+        items = [
+            repr(x) if type(x) in plain and (type(x) is not int or x.bit_length() < 600) else None
+            for x in children[:shown]
+        ]
+        if len(items) < len(children):
+            labels.append("")
+            items.append(f"... {len(children) - len(items):,} more")
+        is_opaque = nodedef is None or (is_leaf is not None and is_leaf(obj))
+        if is_opaque and not getattr(nodedef or LEAVES.get(type(obj)), "pretty", None):
             opening, closing = "<" + opening, closing + ">"
-        siblings.append(len(blocks))
+        siblings[next(places)] = len(blocks)
         blocks.append(_Block(opening, labels, items, closing))
+        if None not in items:
+            return None
+        rest = [position for position, item in enumerate(items) if item is None]
         above[id(obj)] = obj
-        open_items.append(items)
-        return seen.keys[:shown] or None, children
+        gaps.append((items, iter(rest)))
+        return [keys[n] for n in rest] if keys else rest, [children[n] for n in rest]
 
     visit_all(tree, visit)
     return blocks
@@ -105,7 +109,7 @@ def _single_lines(blocks: list[_Block], width: int) -> dict[int, str]:
     for number in reversed(range(len(blocks))):
         line, labels, items, closing = blocks[number]
         comma = ""
-        for label, item in zip_longest(labels, items, fillvalue=""):
+        for label, item in zip(labels, items):  # noqa: B905 (a keyword is slow)
             text = lines.get(item) if type(item) is int else item
             if text is None or len(line := f"{line}{comma}{label}{text}") > width or "\n" in line:
                 break
@@ -131,7 +135,7 @@ def _lay_out(blocks: list[_Block], width: int) -> str:
                 lines.append(text)
                 continue
             lines.append(indent + label + opening)
-            rows = zip_longest(labels, items, fillvalue="")
+            rows = zip(labels, items, strict=True)
             stack.append((rows, indent + closing.lstrip(",") + comma))
             break
         else:

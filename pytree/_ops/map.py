@@ -4,7 +4,7 @@ import functools
 import types
 import typing
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from .._core.compiling import tracing
 from .._core.describe import describe
@@ -13,11 +13,23 @@ from .._core.nodes import IsLeaf, PyTree
 from .ties import once_per_tie
 
 Types: TypeAlias = type[Any] | tuple[type[Any], ...] | types.UnionType
-Selector: TypeAlias = Types | Callable[[Any], bool]
+Selector: TypeAlias = tuple[type[Any], ...] | types.UnionType | Callable[[Any], bool]
 Fn: TypeAlias = Callable[[Any], Any]
 
 T = TypeVar("T")
-L = TypeVar("L")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    L = typing_extensions.TypeVar("L", default=Any)  # Any, where a predicate selects
+else:
+    L = TypeVar("L")
+
+
+class OnAny(Protocol):
+    """Lets any function through, without hiding from a lambda the type that it is given."""
+
+    def __call__(self, leaf: Any, /) -> Any:
+        """Take one leaf."""
 
 
 def tree_map(
@@ -121,7 +133,7 @@ def _only(selector: Any, func: Fn, is_leaf: Any, keep_ties: bool) -> Fn:
 
 
 def map_only(
-    type_or_types_or_pred: Selector, /
+    type_or_types_or_pred: type[Any] | Selector, /
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Return a decorator that makes a function pass over the values it is not meant for.
 
@@ -153,30 +165,10 @@ def map_only(
     return decorate
 
 
-@overload
 def tree_map_only(
-    type_or_types_or_pred: type[L],
+    type_or_types_or_pred: type[L] | Selector,
     /,
-    func: Callable[[L], Any],
-    tree: PyTree,
-    is_leaf: IsLeaf = None,
-    *,
-    keep_ties: bool = False,
-) -> PyTree: ...
-@overload
-def tree_map_only(
-    type_or_types_or_pred: Selector,
-    /,
-    func: Fn,
-    tree: PyTree,
-    is_leaf: IsLeaf = None,
-    *,
-    keep_ties: bool = False,
-) -> PyTree: ...
-def tree_map_only(
-    type_or_types_or_pred: Selector,
-    /,
-    func: Fn,
+    func: Callable[[L], Any] | OnAny,
     tree: PyTree,
     is_leaf: IsLeaf = None,
     *,
@@ -210,30 +202,10 @@ def tree_map_only(
     return tree_map(_only(type_or_types_or_pred, func, is_leaf, keep_ties), tree, is_leaf=is_leaf)
 
 
-@overload
 def tree_map_only_(
-    type_or_types_or_pred: type[L],
+    type_or_types_or_pred: type[L] | Selector,
     /,
-    func: Callable[[L], Any],
-    tree: T,
-    is_leaf: IsLeaf = None,
-    *,
-    keep_ties: bool = False,
-) -> T: ...
-@overload
-def tree_map_only_(
-    type_or_types_or_pred: Selector,
-    /,
-    func: Fn,
-    tree: T,
-    is_leaf: IsLeaf = None,
-    *,
-    keep_ties: bool = False,
-) -> T: ...
-def tree_map_only_(
-    type_or_types_or_pred: Selector,
-    /,
-    func: Fn,
+    func: Callable[[L], Any] | OnAny,
     tree: T,
     is_leaf: IsLeaf = None,
     *,

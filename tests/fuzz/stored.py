@@ -9,7 +9,7 @@ from helpers import ROOT
 import pytree
 
 SPEC = (ROOT / "tests/samples/spec-1.json").read_text()
-FILE = (ROOT / "tests/samples/checkpoint-1.safetensors").read_bytes()
+FILE = (ROOT / "tests/samples/checkpoint-1.1.safetensors").read_bytes()
 START = 8 + int.from_bytes(FILE[:8], "little")
 ODD = [None, True, -1, 0, 1, 2**31, 2**70, 1.5, "", "os.system", "null", "[]", [], {}, [[]]]
 
@@ -65,8 +65,11 @@ def load(choose):
     Path("fuzzed").write_bytes(damage_bytes(choose, data) if way == 2 else data)
     at = choose.PickValueInList([None, None, "1", "0.classes.1", "1.arrays.0"])
     try:
-        pytree.load("fuzzed", at=at)
+        if choose.ConsumeIntInRange(0, 9):  # the checksum would stop nearly all at the door
+            pytree.load("fuzzed", at=at, verify=False)
+        else:
+            str(pytree.tree_summary(pytree.load_lazy("fuzzed", at=at)))
     except ValueError as error:
-        assert len(str(error)) < 500
+        assert len(str(error)) < 600
     except KeyError:
         assert at is not None

@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from corpus import Batch, Box, Color, Config, Layer, Pair, Point
+from corpus import Batch, Box, Color, Config, Items, Layer, Pair, Point
 from helpers import ROOT, run_python
 
 import pytree
@@ -47,11 +47,6 @@ def test_a_checkpoint_of_version_1():
     structure, values = pytree.load(SAMPLES / "checkpoint-1.safetensors")
     assert pytree.tree_structure(structure) == pytree.tree_structure(STRUCTURE)
     assert not pytree.tree_diff([structure, values], [STRUCTURE, VALUES])
-
-
-@pytree.register_container
-class Items(dict):
-    pass
 
 
 def extras():

@@ -10,7 +10,7 @@ import threading
 
 import numpy as np
 import pytest
-from corpus import Box, Color, Config, Layer, Pair, Point
+from corpus import Box, Color, Config, Items, Layer, Pair, Point
 from helpers import again, nested, run_python
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -51,11 +51,6 @@ class Counting:
     def __post_init__(self):
         self.scale /= 2
         self.note = 0
-
-
-@pytree.register_container
-class Items(dict):
-    pass
 
 
 OWNERS = {

@@ -126,6 +126,15 @@ def test_a_registered_container_is_like_any_other(cls, file):
         assert twin == spec and not pytree.tree_diff(twin.unflatten(pytree.tree_leaves(obj)), obj)
 
 
+@pytest.mark.parametrize("cls", [Wrapper, argparse.Namespace])
+def test_containers_match_by_key(cls):
+    build = Wrapper if cls is Wrapper else lambda items: RECORDS[1](**items)
+    total = pytree.tree_map(max, build({"a": 1, "b": 4}), build({"b": 2, "a": 3}))
+    assert pytree.tree_to_dict(total) == {"a": 3, "b": 4}
+    with pytest.raises(ValueError, match=r"with 'a', which the other lacks"):
+        pytree.tree_map(max, build({"a": 1}), build({"b": 1}))
+
+
 def test_items_that_are_attributes_too_stay_so():
     for cls in (OwnDict, Mirror):
         doubled = pytree.tree_map(lambda x: 2 * x, cls({"a": 1.5}))

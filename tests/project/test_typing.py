@@ -67,7 +67,10 @@ def upper(text: str) -> str:
 
 # What checked before these types were narrowed.
 pytree.tree_map_only(object, upper, layer)
-pytree.tree_map_only(Path, lambda path: path.set_by_hand, layer)
+pytree.tree_map_only(Path, upper, layer)
+pytree.tree_map_only(lambda x: x.ndim > 0, lambda x: x.half(), layer)
+pytree.tree_map_only((str, bytes), lambda x: x.upper(), layer)
+pytree.tree_map_only(int | float, lambda x: x + 1, layer)
 pytree.tree_map_only((str, bytes), upper, layer)
 pytree.tree_map_only(callable, upper, layer)
 pytree.tree_map(pytree.map_only(str)(upper), layer)
