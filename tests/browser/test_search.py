@@ -90,3 +90,21 @@ def test_every_error_that_the_page_shows_is_found_by_its_first_line(pages_for):
     lines = re.findall(r"^\w+Error: .*", outputs, re.MULTILINE)
     assert len(lines) > 20
     assert [line for line in lines if ERRORS not in pages_for(line)[:2]] == []
+
+
+def test_a_query_with_words_of_its_own_finds_the_section(visit):
+    page = visit("search.html")
+    page.wait_for_function("Search.hasIndex()")
+    wanted = {
+        "ValueError: The structures differ at ['encoder']['attn']:": "the-structures-differ",
+        "while processing the leaf at ['pixel_values']": "while-processing-the-leaf",
+        "A value of type Adam cannot be stored. Use its .state_dict().": "a-value-cannot-be-stored",
+        "KeyError: The tree has nothing at 'decoder.wte'.": "the-tree-has-nothing-at-that-name",
+        "MyBatch is already registered as a pytree node.": "already-registered-as-a-pytree-node",
+        "Cannot load ckpt_9.bin: it is not a safetensors file": "it-is-not-a-safetensors-file",
+        "move my tokenizer's tensors to the GPU": "move-tensors-to-gpu",
+        "count parameters of a resnet": "count-parameters",
+        "find NaN": "find-nan-or-inf",
+    }
+    found = {query: "".join(page.evaluate(RESULTS, query)[:1]) for query in wanted}
+    assert {query: address.partition("#")[2] for query, address in found.items()} == wanted
