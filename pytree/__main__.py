@@ -13,10 +13,10 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ._arrays import facts
+from ._arrays.compare import checked_tolerance
 from ._core.keys import dotted, keystr
 from ._core.text import class_name, clip, printable
 from ._inspect.comparison import Comparison
-from ._inspect.diff import checked_tolerance
 from ._inspect.differences import Difference
 from ._inspect.summary import tree_summary
 from ._ops.flatten import tree_leaves

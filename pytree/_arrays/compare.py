@@ -1,5 +1,6 @@
 """How far apart the values of two arrays are. They have one shape, and one dtype or two floats."""
 
+import functools
 import math
 import re
 import sys
@@ -12,6 +13,7 @@ from .pieces import paired, to_numpy
 
 _NUMBER = re.compile(r"u?int\d+|b?(float|complex)\d+(_e\w+)?")
 _PACKED = re.compile(r"u?int[1-7]|bits.*|.*_x2")  # torch has no arithmetic for these
+_USUAL = re.compile(r"(b?float|int)(16|32|64)")
 _EXACT = 2**52  # integers below this, and their differences, are exact as float64
 
 
@@ -79,9 +81,18 @@ def _identical(a: Any, b: Any) -> bool:
     return bool((a == b).all())
 
 
+@functools.cache
+def _as_floats(dtype: Any) -> Any:
+    """Every value of a small dtype. NumPy looks one up much faster than it converts one."""
+    patterns = sys.modules["numpy"].arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
+    return patterns.view(dtype).astype("float32")
+
+
 def _widened(piece: Any, name: str) -> Any:
     if facts.library(piece) == "torch":
         return piece.to(getattr(sys.modules["torch"], name))
+    if name == "float32" and piece.itemsize <= 2 and facts.dtype_name(piece) != "bfloat16":
+        return _as_floats(piece.dtype).take(piece.view(f"u{piece.itemsize}"), mode="wrap")
     return piece if piece.dtype.char in "gG" else piece.astype(name, copy=False)
 
 
@@ -162,8 +173,6 @@ def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
     if facts.library(a) == "jax":  # which has no float64 unless it is told to
         a, b = to_numpy(a), to_numpy(b)
     gaps = _gaps(a, b, tolerance)
-    if facts.library(gaps) == "torch" and memory.owned_address(gaps) and "numpy" in sys.modules:
-        gaps = to_numpy(gaps)  # several times quicker at the next two steps
     number = int(sys.modules[facts.library(gaps) or ""].count_nonzero(gaps != 0))
     if not number:
         return Gap()
@@ -172,6 +181,16 @@ def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
     is_plain = type(left) is type(right) in (int, float) and _NUMBER.fullmatch(facts.dtype_name(a))
     largest = Tolerance().between(left, right).largest if is_plain else float(gaps[index])
     return Gap(number, largest, index, left, right)
+
+
+def plainly_equal(left: Any, right: Any) -> bool:
+    """A quick look at two small tensors, of which a model has many. False says nothing."""
+    if not (facts.library(left) == "torch" and type(left) is type(right)):
+        return False
+    if not (memory.owned_address(left) and memory.owned_address(right)):
+        return False
+    is_usual = left.dtype == right.dtype and _USUAL.fullmatch(facts.dtype_name(left))
+    return bool(is_usual) and left.numel() < 2**15 and left.equal(right)
 
 
 def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], Any]) -> Gap:
@@ -184,3 +203,10 @@ def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], A
             offset += len(a)
             progress(len(a))
     return total
+
+
+def checked_tolerance(rtol: float, atol: float) -> Tolerance:
+    """Two tolerances, neither of which is negative or NaN."""
+    if not (rtol >= 0 and atol >= 0):
+        raise ValueError(f"Tolerances cannot be negative, but rtol={rtol} and atol={atol}.")
+    return Tolerance(rtol, atol)

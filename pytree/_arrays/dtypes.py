@@ -1,5 +1,6 @@
 """The names of dtypes, and the frameworks' other small values, as plain data."""
 
+import functools
 import importlib
 import re
 from collections.abc import Callable
@@ -34,6 +35,7 @@ def numpy_dtype_name(dtype: Any) -> tuple[str, bool]:
     return name, dtype.byteorder == ">"
 
 
+@functools.lru_cache(256)
 def numpy_dtype(name: str, big_endian: bool = False) -> Any:
     """The inverse of `numpy_dtype_name`."""
     numpy = importlib.import_module("numpy")

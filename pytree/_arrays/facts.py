@@ -1,5 +1,6 @@
 """Facts about arrays, found without importing a library or reading data."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -10,15 +11,20 @@ from .._core.text import class_name
 from .libraries import loaded
 from .stored import StoredArray
 
+# The commonest classes, which grows by torch's and NumPy's own as they are met.
+_LIBRARIES: dict[type, str | None] = {**dict.fromkeys(SCALARS), StoredArray: "stored"}
+
 
 def library(obj: Any) -> str | None:
     """Where an array is from: "torch", "numpy", "jax" or "stored". None for any other value."""
-    if type(obj) in SCALARS:
-        return None
+    if type(obj) in _LIBRARIES:
+        return _LIBRARIES[type(obj)]
     for module, name in (("torch", "Tensor"), ("numpy", "ndarray"), ("jax", "Array")):
         if isinstance(obj, loaded(module, name)):
+            if type(obj) is loaded(module, name):
+                _LIBRARIES[type(obj)] = module
             return module
-    return "stored" if type(obj) is StoredArray else "numpy" if is_numpy_scalar(obj) else None
+    return "numpy" if is_numpy_scalar(obj) else None
 
 
 def is_numpy_scalar(obj: Any) -> bool:
@@ -43,15 +49,18 @@ def is_uninitialised(array: Any) -> bool:
 
 def is_key(array: Any) -> bool:
     """Whether an array holds JAX's random keys."""
-    return str(array.dtype).startswith("key<")
+    return library(array) not in ("torch", "numpy") and str(array.dtype).startswith("key<")
 
 
 def dtype_name(array: Any) -> str:
     """A dtype's name, such as "float32", which is the same in each library and byte order."""
-    dtype = array.dtype
-    if getattr(dtype, "byteorder", "") == ">":
-        dtype = dtype.newbyteorder("<")
-    return str(dtype).removeprefix("torch.")
+    return _name(array.dtype) if library(array) else str(array.dtype).removeprefix("torch.")
+
+
+@functools.lru_cache(256)  # NumPy is slow to write one
+def _name(dtype: Any) -> str:
+    is_swapped = getattr(dtype, "byteorder", "") == ">"
+    return str(dtype.newbyteorder("<") if is_swapped else dtype).removeprefix("torch.")
 
 
 def shape(array: Any) -> tuple[Any, ...]:

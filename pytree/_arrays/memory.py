@@ -8,7 +8,8 @@ from .._core.errors import located
 from . import facts
 
 
-def _span(shape: Sequence[int], strides: Sequence[int]) -> int:
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How far the last element is from the first."""
     return sum([(size - 1) * step for size, step in zip(shape, strides, strict=True)])
 
 
@@ -49,7 +50,7 @@ def footprint(array: Any) -> Hashable:
     if found is None:
         return id(array)
     start, strides = found
-    return start, str(array.dtype), facts.elements(array), _span(array.shape, strides)
+    return start, str(array.dtype), facts.elements(array), span(array.shape, strides)
 
 
 def has_values(array: Any) -> bool:
@@ -76,7 +77,7 @@ def refuse_freed(tensor: Any) -> None:
         return
     try:
         held = tensor.untyped_storage().nbytes()
-        last = tensor.storage_offset() + _span(tensor.shape, tensor.stride())
+        last = tensor.storage_offset() + span(tensor.shape, tensor.stride())
     except (RuntimeError, NotImplementedError):
         return
     if tensor.numel() and held < (last + 1) * tensor.element_size():
@@ -89,7 +90,9 @@ def refuse_freed(tensor: Any) -> None:
 def owned_address(tensor: Any) -> int | None:
     """The address of a tensor's elements, if they are one block of host memory that it owns."""
     torch = sys.modules["torch"]
-    if type(tensor) is not torch.Tensor or not (tensor.is_cpu and tensor.is_contiguous()):
+    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+        return None
+    if not (tensor.is_cpu and tensor.is_contiguous()):
         return None
     try:
         storage = tensor.untyped_storage()

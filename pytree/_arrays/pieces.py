@@ -3,7 +3,6 @@
 import importlib
 import itertools
 import math
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -58,20 +57,29 @@ def _pieces(array: Any, limit: int) -> Iterator[Any]:
         return
     if library == "jax" and not _on_accelerator(array) and len(array.devices()) == 1:
         array = sys.modules["numpy"].asarray(array)  # a view, which is much quicker to cut
-    if library == "torch" and "numpy" in sys.modules and _is_quicker_in_numpy(array):
-        library, array = "numpy", to_numpy(array.reshape(-1)).reshape(shape)
     if type(array).__name__ == "matrix":  # which stays two-dimensional whatever is done to it
         array = array.A
     is_hollow = library == "torch" and memory.location(array) is None  # as a zero tensor is
+    if library == "torch" and not is_hollow and "numpy" in sys.modules:
+        array = _numpy_view(array)
     for index, _ in _blocks(shape, limit):
         piece = array[index].clone() if is_hollow else array[index]
         yield piece.dequantize().reshape(-1) if _quantized(piece) else piece.reshape(-1)
 
 
-def _is_quicker_in_numpy(tensor: Any) -> bool:
-    """NumPy has less overhead for each piece, but is slow with floats of under 32 bits."""
-    is_usual = re.fullmatch(r"u?int(8|16|32|64)|float(32|64)", facts.dtype_name(tensor))
-    return bool(is_usual and memory.owned_address(tensor)) and not tensor.is_neg()
+def _numpy_view(tensor: Any) -> Any:
+    """A CPU tensor as a NumPy array on the same memory, if it can be one.
+
+    torch wakes all its threads for each step on each piece, which on a busy machine is very slow.
+    """
+    if not tensor.is_cpu or tensor.is_quantized or tensor.is_conj() or tensor.is_neg():
+        return tensor
+    block = tensor.as_strided((memory.span(tensor.shape, tensor.stride()) + 1,), (1,))
+    flat = to_numpy(block) if memory.owned_address(block) else None
+    if flat is None or flat.dtype.name.startswith("void"):
+        return tensor
+    strides = [step * flat.itemsize for step in tensor.stride()]
+    return sys.modules["numpy"].ndarray(tensor.shape, flat.dtype, flat.view("uint8"), 0, strides)
 
 
 def _quantized(array: Any) -> bool:

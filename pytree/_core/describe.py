@@ -1,5 +1,6 @@
 """Any value on one short line, for messages. It needs no registry and reads no array's data."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,6 @@ from .keys import GetAttrKey, MappingKey
 from .text import class_name, clip, printable
 
 _SHOWN = 6
-_LONG_NAME = re.compile(r"^(bf|f|i|u|c)(?:loat|nt|int|omplex)(?=\d)")
 
 
 def looks_like_array(value: Any) -> bool:
@@ -19,7 +19,13 @@ def looks_like_array(value: Any) -> bool:
 
 def short_dtype(array: Any) -> str:
     """A dtype as "f32", "bf16", "i64", "u8" or "c64"."""
-    return _LONG_NAME.sub(r"\1", printable(str(array.dtype)).removeprefix("torch."))
+    return _shortened(str(array.dtype))
+
+
+@functools.lru_cache(256)
+def _shortened(name: str) -> str:
+    name = printable(name).removeprefix("torch.")
+    return re.sub(r"^(bf|f|i|u|c)(?:loat|nt|int|omplex)(?=\d)", r"\1", name)
 
 
 def prefix(key: Any) -> str:

@@ -42,7 +42,8 @@ def walk(
             keys, children = branches
             trail.append(obj)
             path.append(None)
-            stack.append(enumerate(children) if keys is None else zip(keys, children, strict=True))
+            keys = range(len(children)) if keys is None else keys
+            stack.append(zip(keys, children))  # noqa: B905 (a keyword is slow)
         while stack and (branch := next(stack[-1], None)) is None:
             stack.pop()
             trail.pop()

@@ -93,7 +93,7 @@ def advice(leaf: Any) -> str:
         ):
             return "Pass dict(...) of it if it gives names and values, or else list(...)."
         if callable(leaf) and not holds:
-            return "Store its name instead, or leave it out."
+            return "Store its name instead, or leave it out and load the rest with like=."
     if not _opening_line(leaf) or not (holds or (attributes(leaf) and not is_value(leaf))):
         return f"Call pytree.register_leaf({name_of(cls)}, to_tree=..., from_tree=...)."
     closed = {type(obj): obj for obj in (leaf, *inside) if lookup(type(obj)) is None}

@@ -1,9 +1,7 @@
 """Every difference between two trees."""
 
-from .._arrays.compare import Tolerance
 from .._core.nodes import IsLeaf, PyTree
 from .._ops.flatten import tree_leaves
-from .comparison import Comparison
 from .differences import Diff
 
 
@@ -55,13 +53,9 @@ def tree_diff(
     See Also:
         :func:`load_lazy` gives files to compare without loading them.
     """
+    from .._arrays.compare import checked_tolerance  # here, to keep `import pytree` quick
+    from .comparison import Comparison
+
     tolerance = checked_tolerance(rtol, atol)
     tree_leaves(left, is_leaf), tree_leaves(right, is_leaf)  # refuses cycles
     return Comparison(tolerance, is_leaf, check_library).run(left, right)
-
-
-def checked_tolerance(rtol: float, atol: float) -> Tolerance:
-    """Two tolerances, neither of which is negative or NaN."""
-    if not (rtol >= 0 and atol >= 0):
-        raise ValueError(f"Tolerances cannot be negative, but rtol={rtol} and atol={atol}.")
-    return Tolerance(rtol, atol)

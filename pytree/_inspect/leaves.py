@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._arrays import buffers, facts, memory
-from .._arrays.compare import Gap, Tolerance, gap
+from .._arrays.compare import Gap, Tolerance, gap, plainly_equal
 from .._arrays.dense import dense_pairs, is_sharded, is_sparse
 from .._core.describe import describe, short_dtype
 from .._core.errors import located
@@ -63,6 +63,8 @@ def array_difference(
     progress: Callable[[int], Any],
 ) -> Difference | None:
     """How two arrays differ. `skip` is told why, if their values are not all compared."""
+    if plainly_equal(left, right):
+        return None
     (shape, dtype), (other_shape, other_dtype) = _form(left, right), _form(right, left)
     if shape != other_shape:
         return Difference((), "shape", left, right)

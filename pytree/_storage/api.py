@@ -4,7 +4,6 @@ import os
 from contextlib import closing
 from typing import Any
 
-from .._arrays import buffers
 from .._core.keys import KeyPath
 from .._core.nodes import PyTree
 from .._core.spec import TreeSpec
@@ -98,6 +97,7 @@ def load(
     See Also:
         :func:`load_lazy` reads only the headers.
     """
+    from .._arrays import buffers
     from .checkpoint import Checkpoint
     from .reader import Reader
     from .template import fill

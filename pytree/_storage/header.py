@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.describe import describe
+from .checksums import crc_text
 
 VERSION = "1.1"
 VERSIONS = ("1", VERSION)
@@ -16,7 +17,6 @@ TENSORS_KEY = "pytree.tensors"
 CHECKSUM_KEY = "pytree.crc32"
 HAS_TORCH = '"library":"torch"'  # in the text of the records
 MAX_HEADER = 100_000_000
-CHUNK = 2**20  # small enough to be summed while it is still in the CPU's cache
 
 # The dtypes that safetensors has. Any other is stored with one more axis: see `stored_as`.
 DTYPES = {
@@ -57,11 +57,6 @@ def stored_form(code: str, shape: Sequence[int], dtype: str | None) -> tuple[str
     if code not in DTYPES:
         raise ValueError(f"it has a tensor of the unsupported dtype {code}")
     return DTYPES[code], tuple(shape)
-
-
-def crc_text(crc: int) -> str:
-    """A CRC-32 as it is stored. All have one length, so a header's is known before its data."""
-    return f"{crc:08x}"
 
 
 def checksum(metadata: dict[str, str]) -> str:

@@ -5,7 +5,6 @@ import json
 import os
 import stat
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
@@ -14,6 +13,7 @@ from .._arrays.stored import Fill
 from .._core.describe import describe
 from .._core.text import clip
 from . import header
+from .checksums import crc_text, summed
 from .untrusted import parse
 
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk
@@ -68,18 +68,22 @@ class Tensor(NamedTuple):
         """Open the tensor's bytes. They are checked once all of them have been read."""
         crc = 0
 
-        def fill(buffer: Any) -> None:
+        def read(chunk: memoryview) -> memoryview:
+            if file.readinto(chunk) != len(chunk):
+                raise ValueError("it is truncated")
+            return chunk
+
+        def fill(buffer: memoryview) -> None:
             nonlocal crc
-            for start in range(0, len(buffer), header.CHUNK):
-                chunk = buffer[start : start + header.CHUNK]
-                if file.readinto(chunk) != len(chunk):
-                    raise ValueError("it is truncated")
-                crc = zlib.crc32(chunk, crc) if self.crc else 0
+            if self.crc:
+                crc = summed(buffer, read, crc)
+            else:
+                read(buffer)
 
         with self.file.opened() as file:
             file.seek(self.start)
             yield fill
-        if self.crc and self.crc != header.crc_text(crc):
+        if self.crc and self.crc != crc_text(crc):
             raise ValueError(
                 f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
                 "fails its checksum. pytree.load(path, verify=False) reads it all as it is"

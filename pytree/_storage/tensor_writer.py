@@ -1,12 +1,12 @@
 """Writing a safetensors file whose bytes depend on its content alone, with checksums."""
 
 import json
-import zlib
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
 from . import header
 from .atomic import replacing
+from .checksums import crc_text, summed
 
 
 class Planned(NamedTuple):
@@ -24,7 +24,7 @@ def _header(metadata: dict[str, str], tensors: dict[str, Planned], crcs: dict[st
     for name, tensor in tensors.items():
         offsets = [end, end := end + tensor.size]
         entries[name] = {"dtype": tensor.code, "shape": tensor.shape, "data_offsets": offsets}
-        saved[name] = [tensor.code, tensor.shape, header.crc_text(crcs.get(name, 0))]
+        saved[name] = [tensor.code, tensor.shape, crc_text(crcs.get(name, 0))]
     metadata = metadata | {header.TENSORS_KEY: json.dumps(saved, separators=(",", ":"))}
     metadata[header.CHECKSUM_KEY] = header.checksum(metadata)
     whole = {"__metadata__": metadata, **entries}
@@ -50,7 +50,7 @@ def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned])
         with replacing(name) as file:
             file.seek(length)
             for key, tensor in tensors.items():
-                crcs[key] = _write_summed(file, tensor.data())
+                crcs[key] = summed(tensor.data(), lambda chunk: _write(file, chunk))
             file.seek(0)
             file.write(_header(metadata, tensors, crcs))
             file.flush()
@@ -64,9 +64,7 @@ def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned])
         raise
 
 
-def _write_summed(file: BinaryIO, data: memoryview) -> int:
-    crc = 0
-    for start in range(0, len(data), header.CHUNK):
-        crc = zlib.crc32(chunk := data[start : start + header.CHUNK], crc)
-        file.write(chunk)
-    return crc
+def _write(file: BinaryIO, chunk: memoryview) -> bytes:
+    copy = bytes(chunk)  # so that the checksum is of what was written, even if training goes on
+    file.write(copy)
+    return copy

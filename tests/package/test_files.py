@@ -253,3 +253,14 @@ def test_a_file_that_another_tool_converted_says_how_to_read_it(convert, file):
     refused(file, "another tool.*verify=False")
     expected = {"m": {"w": convert(w)}, "step": 3}
     assert not pytree.tree_diff(pytree.load(file, verify=False), expected)
+
+
+def test_a_save_as_python_exits(file):
+    program = """
+        import atexit, sys, numpy, pytree
+        atexit.register(pytree.save, numpy.arange(10**6), sys.argv[1])
+    """
+    run_python(program, file)
+    assert pytree.load(file)[-1] == 10**6 - 1
+    file.write_bytes(file.read_bytes()[:-1] + b"\1")
+    refused(file, "checksum")
