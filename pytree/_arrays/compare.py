@@ -1,6 +1,5 @@
 """How far apart the values of two arrays are. They have one shape, and one dtype or two floats."""
 
-import functools
 import math
 import re
 import sys
@@ -13,7 +12,6 @@ from .pieces import paired, to_numpy
 
 _NUMBER = re.compile(r"u?int\d+|b?(float|complex)\d+(_e\w+)?")
 _PACKED = re.compile(r"u?int[1-7]|bits.*|.*_x2")  # torch has no arithmetic for these
-_USUAL = re.compile(r"(b?float|int)(16|32|64)")
 _EXACT = 2**52  # integers below this, and their differences, are exact as float64
 
 
@@ -81,18 +79,28 @@ def _identical(a: Any, b: Any) -> bool:
     return bool((a == b).all())
 
 
-@functools.cache
-def _as_floats(dtype: Any) -> Any:
-    """Every value of a small dtype. NumPy looks one up much faster than it converts one."""
-    patterns = sys.modules["numpy"].arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
-    return patterns.view(dtype).astype("float32")
+def _as_float32(piece: Any) -> Any:
+    """A NumPy piece of small floats, widened several times faster than by `astype`."""
+    name = facts.dtype_name(piece)
+    if piece.itemsize == 1:
+        values = sys.modules["numpy"].arange(256, dtype="u1").view(piece.dtype).astype("f4")
+        return values.take(piece.view("u1"))
+    bits = piece.view("i2").astype("i4")
+    bits <<= 16 if name == "bfloat16" else 13
+    if name == "bfloat16":
+        return bits.view("f4")
+    bits &= ~0x7000_0000  # the copies of the sign, which now lie in the exponent
+    wide = bits.view("f4")
+    wide *= 2.0**112  # the two exponents' biases differ by this
+    is_finite = max(wide.max(), -wide.min()) < 2**16
+    return wide if is_finite else piece.astype("f4")
 
 
 def _widened(piece: Any, name: str) -> Any:
     if facts.library(piece) == "torch":
         return piece.to(getattr(sys.modules["torch"], name))
-    if name == "float32" and piece.itemsize <= 2 and facts.dtype_name(piece) != "bfloat16":
-        return _as_floats(piece.dtype).take(piece.view(f"u{piece.itemsize}"), mode="wrap")
+    if piece.itemsize <= 2 and piece.dtype.isnative:
+        piece = _as_float32(piece)
     return piece if piece.dtype.char in "gG" else piece.astype(name, copy=False)
 
 
@@ -184,13 +192,13 @@ def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
 
 
 def plainly_equal(left: Any, right: Any) -> bool:
-    """A quick look at two small tensors, of which a model has many. False says nothing."""
-    if not (facts.library(left) == "torch" and type(left) is type(right)):
+    """Whether two plain tensors have the very same bits, in one step. False says nothing."""
+    sides = left, right
+    if not all(facts.library(t) == "torch" and memory.owned_address(t) for t in sides):
         return False
-    if not (memory.owned_address(left) and memory.owned_address(right)):
+    if left.shape != right.shape or any(t.is_conj() or t.is_neg() or t.is_quantized for t in sides):
         return False
-    is_usual = left.dtype == right.dtype and _USUAL.fullmatch(facts.dtype_name(left))
-    return bool(is_usual) and left.numel() < 2**15 and left.equal(right)
+    return _identical(left.view(-1), right.view(-1))
 
 
 def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], Any]) -> Gap:

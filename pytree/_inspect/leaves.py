@@ -64,6 +64,7 @@ def array_difference(
 ) -> Difference | None:
     """How two arrays differ. `skip` is told why, if their values are not all compared."""
     if plainly_equal(left, right):
+        progress(left.numel())
         return None
     (shape, dtype), (other_shape, other_dtype) = _form(left, right), _form(right, left)
     if shape != other_shape:

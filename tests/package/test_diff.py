@@ -8,6 +8,7 @@ import math
 import types
 import uuid
 
+import ml_dtypes
 import numpy as np
 import pytest
 from corpus import Batch, Box, Config, Layer, Pair, trees
@@ -233,3 +234,17 @@ def test_a_prefix_is_one_line_and_the_values_under_it_are_compared(old, new):
 
 def test_the_deepest_trees():
     assert len(pytree.tree_diff(nested(10_000), nested(10_000, leaf=2))[0].path) == 10_000
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"])
+def test_every_value_of_a_small_dtype(name):
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    values = np.arange(16 if name == "int4" else 256**dtype.itemsize)
+    values = values.astype(f"u{dtype.itemsize}").view(dtype)
+    with np.errstate(invalid="ignore"):
+        exact = values.astype("f8")
+    for part in (np.isfinite(exact), exact == exact, ...):
+        for atol in (0, 1e-6, 3):
+            [row] = pytree.tree_diff(values[part], np.zeros_like(values[part]), atol=atol)
+            assert row.count == np.count_nonzero(~(abs(exact[part]) <= atol))
+            assert row.largest == np.nan_to_num(abs(exact[part]).max(), nan=np.inf, posinf=np.inf)
