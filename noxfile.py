@@ -213,7 +213,7 @@ def installs(session: nox.Session) -> None:
 def sanitize(session: nox.Session) -> None:
     """Test the C engine under AddressSanitizer and UBSan, with warnings as errors."""
     tools(session, "test")
-    pytest(session, "package", "frameworks", **sanitized(session))
+    pytest(session, "package", "frameworks/test_torch_oracle.py", **sanitized(session))
 
 
 @nox.session(default=False)

@@ -131,7 +131,7 @@ def check_leftovers(app, env):
 def setup(app):
     # A kernel that is asked to stop often takes longer over it than its page took to run.
     nbclient.NotebookClient.shutdown_kernel.default_value = "immediate"
-    nbclient.NotebookClient.coalesce_streams.default_value = True  # %%bash prints in pieces
+    nbclient.NotebookClient.coalesce_streams = True  # %%bash prints in pieces
     app.add_config_value("accept_outputs", False, "env")
     app.connect("builder-inited", use_profile)
     app.connect("doctree-read", check_page, priority=900)

@@ -85,6 +85,8 @@ def _as_float32(piece: Any) -> Any:
     if piece.itemsize == 1:
         values = sys.modules["numpy"].arange(256, dtype="u1").view(piece.dtype).astype("f4")
         return values.take(piece.view("u1"))
+    if name != "bfloat16" and (piece.view("u2") & 0x7C00).max() == 0x7C00:  # infinite, or NaN
+        return piece.astype("f4")
     bits = piece.view("i2").astype("i4")
     bits <<= 16 if name == "bfloat16" else 13
     if name == "bfloat16":
@@ -92,8 +94,7 @@ def _as_float32(piece: Any) -> Any:
     bits &= ~0x7000_0000  # the copies of the sign, which now lie in the exponent
     wide = bits.view("f4")
     wide *= 2.0**112  # the two exponents' biases differ by this
-    is_finite = max(wide.max(), -wide.min()) < 2**16
-    return wide if is_finite else piece.astype("f4")
+    return wide
 
 
 def _widened(piece: Any, name: str) -> Any:

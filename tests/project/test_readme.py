@@ -29,4 +29,8 @@ def test_the_figures_are_the_recorded_ones():
 
 def test_the_table_has_every_page():
     pages = {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/[!_n]*/*.md")}
-    assert set(re.findall(r"\((docs/.+?)\)", README)) == {*pages, "docs/reference/api/index.md"}
+    assert set(re.findall(r"\((docs/.+?)\)", README)) == {
+        *pages,
+        "docs/playground.md",
+        "docs/reference/api/index.md",
+    }
