@@ -54,7 +54,7 @@ class StoredArray:
             device: Where to put it, as for :func:`load`.
 
         Returns:
-            What :func:`load` gives in this place: a torch, NumPy or JAX array.
+            What :func:`load` gives in this place, be it a torch, NumPy or JAX array.
 
         Raises:
             ValueError: The data fails its checksum, or the file has changed or been replaced

@@ -10,10 +10,14 @@ from .._arrays import facts
 from .._arrays.libraries import jax_knows
 from .._classes.containers import is_reachable
 from .._core.attributes import SCALARS, attributes, is_container_like, is_value, parts
-from .._core.registry import LEAVES, lookup
+from .._core.registry import LEAVES, SOURCES, lookup
 from .._core.text import class_name, name_of
 
 _SEARCHED = 100_000  # objects for each leaf: one reference may lead to the whole program
+
+
+def _needs_sharing(cls: type) -> bool:
+    return jax_knows(cls) and not any("jax" in source.module for source in SOURCES)
 
 
 def _has_state_dict(value: Any) -> bool:
@@ -27,9 +31,10 @@ def _is_iterator(value: Any) -> bool:
 def holders(leaf: Any, barren: dict[int, Any] | None = None) -> list[Any]:
     """The objects on the way from a leaf to the arrays in it, outermost first.
 
-    `barren` collects the objects in which there is none, for a caller with many leaves.
+    A caller with many leaves passes `barren`, which collects the objects that hold none, and gets
+    only the way to the first array.
     """
-    barren = {} if barren is None else barren
+    is_quick, barren = barren is not None, {} if barren is None else barren
     queue, parents = [leaf], {id(leaf): None}
     found: set[int | None] = set()
     for obj in queue:
@@ -38,6 +43,8 @@ def holders(leaf: Any, barren: dict[int, Any] | None = None) -> list[Any]:
             while above is not None and above not in found:
                 found.add(above)
                 above = parents[above]
+            if is_quick:
+                break
         elif len(queue) < _SEARCHED:
             for part in parts(obj):
                 if not (type(part) in SCALARS or id(part) in parents or id(part) in barren):
@@ -71,7 +78,7 @@ def _is_plain_dataclass(obj: Any) -> bool:
 
 def _opening_line(obj: Any) -> str | None:
     """The call that makes an object's class a container, if one call can."""
-    if jax_knows(type(obj)):
+    if _needs_sharing(type(obj)):
         return 'pytree.share_with("jax")'
     if not is_reachable(type(obj)) or type(obj).__module__.startswith("pandas"):
         return None
@@ -82,8 +89,8 @@ def _opening_line(obj: Any) -> str | None:
 def advice(leaf: Any) -> str:
     """A sentence that says how to make a leaf's content part of the tree."""
     cls, inside = type(leaf), holders(leaf)
-    holds = inside or jax_knows(cls) or is_container_like(leaf)
-    if not jax_knows(cls):
+    holds = inside or _needs_sharing(cls) or is_container_like(leaf)
+    if not _needs_sharing(cls):
         if _has_state_dict(leaf):
             return "Use its .state_dict()."
         if (

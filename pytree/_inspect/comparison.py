@@ -13,8 +13,8 @@ from .._core import explain
 from .._core.attributes import attributes, is_code, is_value
 from .._core.carried import Carried
 from .._core.children import Level, entries
-from .._core.keys import GetAttrKey, keystr, where
-from .._core.nodes import DICTS, IsLeaf
+from .._core.keys import GetAttrKey, keystr, label, where
+from .._core.nodes import BUILTINS, DICTS, IsLeaf
 from .._core.registry import lookup
 from .._core.text import class_name, clip, printable
 from .._core.walk import Branches, walk
@@ -117,10 +117,8 @@ class Comparison:
     def compare(self, pair: _Pair) -> Found:
         """One step."""
         left, right, _ = pair
-        if (
-            self.inside is not None
-            and self.inside.setdefault((id(left), id(right)), pair) is not pair
-        ):
+        seen = pair if self.inside is None else self.inside.setdefault((id(left), id(right)), pair)
+        if seen is not pair:
             return []
         a, b = self.level(left), self.level(right)
         if a is None and b is None:
@@ -128,6 +126,8 @@ class Comparison:
         if a is None or b is None:
             return [("", Difference((), "type", left, right))]
         tables = _numbered(a.keys, a.children), _numbered(b.keys, b.children)
+        if type(left) is type(right) and type(left) not in (dict, list, tuple):
+            self.note_attributes(pair, a)
         if type(left) in DICTS and type(right) in DICTS:
             return self.children(pair, *tables)
         if type(left) is not type(right):
@@ -148,16 +148,22 @@ class Comparison:
             if (key, use) in right:
                 found.append((key, _Pair(child, right[key, use], pair.is_beside)))
                 continue
-            found.append(
-                (key, Difference((), "missing", child, None, _renamed=line * (key in moved)))
-            )
-            found.append((key, _Pair(child, extra[moved[key]]) if key in moved else None))
+            row = Difference((), "missing", child, None, _renamed=line if key in moved else "")
+            found += [(key, row), (key, _Pair(child, extra[moved[key]]) if key in moved else None)]
         arrived = set(moved.values())
         for key, child in extra.items():
-            found.append(
-                (key, Difference((), "extra", None, child, _renamed=line * (key in arrived)))
-            )
+            row = Difference((), "extra", None, child, _renamed=line if key in arrived else "")
+            found.append((key, row))
         return found
+
+    def note_attributes(self, pair: _Pair, level: Level) -> None:
+        """Say so if two containers differ in attributes that are no part of a tree."""
+        nodedef = lookup(type(pair.left))
+        if self.inside is None and nodedef and (nodedef.fields or nodedef.type in BUILTINS):
+            known = {*map(label, level.keys), "_metadata", "default_factory"}
+            a, b = ({n: v for n, v in attributes(x).items() if n not in known} for x in pair[:2])
+            if (a or b) and self.first(Difference((), "value", a, b), self.beside(a, b)):
+                self.skip("attributes beside the children")
 
     def beside(self, left: dict[str, Any], right: dict[str, Any]) -> Found:
         """Match attributes that ride along. A private one may be a cache, so it may be absent."""
@@ -227,15 +233,12 @@ class Comparison:
         left, right, _ = pair
         libraries = facts.library(left), facts.library(right)
         if all(libraries) and (len({*libraries} - {"stored"}) < 2 or not self.check_library):
-            if not (holds_objects(left) or holds_objects(right)) or (left.shape, left.dtype) != (
-                right.shape,
-                right.dtype,
-            ):
-                if left is right and memory.has_values(left):
-                    return []
-                return [
-                    ("", array_difference(left, right, self.tolerance, self.skip, self.progress))
-                ]
+            if left is right and memory.has_values(left):
+                return []
+            has_objects = holds_objects(left) or holds_objects(right)
+            if not (has_objects and (left.shape, left.dtype) == (right.shape, right.dtype)):
+                row = array_difference(left, right, self.tolerance, self.skip, self.progress)
+                return [("", row)]
         elif left is right:
             return []
         elif type(left) is not type(right):
@@ -264,9 +267,9 @@ class Comparison:
             try:
                 if left == right or (left != left and str(left) == str(right) and not a.own):
                     return []
-                verdict = (
-                    whole if is_value(left) or not (a.own and is_reachable(type(left))) else None
-                )
+                # If all its parts are equal, == failed on a NaN or knows no tolerance.
+                is_its_parts = a.own and is_reachable(kind) and not is_value(left)
+                verdict = None if is_its_parts else whole
             except Exception:  # as when there is an array inside
                 if not a.own:
                     raise

@@ -76,8 +76,7 @@ class Diagram:
 def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
     """Draw a tree or a spec. Containers are boxes, and leaves are rounded.
 
-    A large tree is cut from the bottom, to eight children a container and about sixty boxes, with
-    a count of what is left out.
+    A large tree is cut from the bottom, with a count of what is left out.
 
     Args:
         tree_or_spec: Any tree, or one of this package's specs or torch's.

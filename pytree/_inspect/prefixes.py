@@ -9,6 +9,7 @@ from .._core.describe import describe
 from .._core.keys import MappingKey, where
 from .._core.text import count
 
+_SIDES = ("on the left", "on the right")
 _PARTS = 4  # torch.compile around DistributedDataParallel around a wrapper makes three
 
 
@@ -26,7 +27,10 @@ def _likely_prefixes(names: set[str]) -> list[str]:
 
 
 def renamed(
-    missing: Collection[Any], extra: Collection[Any], path: Sequence[Any]
+    missing: Collection[Any],
+    extra: Collection[Any],
+    path: Sequence[Any],
+    names: Sequence[str] = _SIDES,
 ) -> tuple[dict[Any, Any], str]:
     """The right's key for each of the left's that differs by a prefix, and a line to say so."""
     left, right = _names(missing), _names(extra)
@@ -41,6 +45,6 @@ def renamed(
     sides = [describe(prefix) if prefix else "none" for prefix in (old, new)]
     line = (
         f"{count(len(pairs), 'name')}{f' in {where(path)}' if path else ''} differ by a prefix: "
-        f"{sides[0]} on the left, {sides[1]} on the right"
+        f"{sides[0]} {names[0]}, {sides[1]} {names[1]}"
     )
     return {MappingKey(name): MappingKey(other) for name, other in pairs.items()}, line

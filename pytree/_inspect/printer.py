@@ -9,7 +9,7 @@ from .._core.children import Level, entries
 from .._core.describe import describe, own_text
 from .._core.errors import located
 from .._core.keys import GetAttrKey
-from .._core.nodes import IsLeaf, NodeDef, PyTree
+from .._core.nodes import MAX_DEPTH, IsLeaf, NodeDef, PyTree
 from .._core.registry import LEAVES, NODES, lookup
 from .._core.spec_text import punctuation
 from .._core.text import class_name, clip, name_of, printable_lines
@@ -92,7 +92,7 @@ def _blocks(
             opening, closing = "<" + opening, closing + ">"
         siblings[next(places)] = len(blocks)
         blocks.append(_Block(opening, labels, items, closing))
-        if None not in items:
+        if None not in items and len(path) < MAX_DEPTH:  # past that, the walk must refuse it
             return None
         rest = [position for position, item in enumerate(items) if item is None]
         above[id(obj)] = obj

@@ -198,7 +198,8 @@ class Encoder:
             return "class", registry.default_name(value)
         if _is_named_class(value):
             return "class", findable_name(value, _is_named_class)
-        raise located(f"A value of type {class_name(value)} cannot be stored. {advice(value)}")
+        fix = "" if self.within else advice(value)  # an attribute is only listed, and may be huge
+        raise located(f"A value of type {class_name(value)} cannot be stored. {fix}")
 
 
 class Decoder:

@@ -68,7 +68,8 @@ class LazyReader(Reader, PlainDecoder):
     def classes(self, found: int | Group) -> dict[KeyPath, dict[str, Any]]:
         """What `build` leaves out: the name and the static data of each class, by path."""
         records, table = self.checkpoint.records, {}
-        for number, path in self.checkpoint.paths(found).items():
+        has_classes = any("keys" in record for record in records)
+        for number, path in self.checkpoint.paths(found).items() if has_classes else ():
             if "keys" in (record := records[number]):
                 keys: list[Any] = [MappingKey(k.name) if type(k) is GetAttrKey else k for k in path]
                 table[tuple(keys)] = {"class": record["node"], **self._static(record)}

@@ -57,11 +57,9 @@ def _misfit(leaf: Any, dtype: str, shape: tuple[int, ...]) -> str:
         is_sharded(leaf) or leaf.layout != sys.modules["torch"].strided
     ):
         return "the template's tensor is sharded or sparse, and only dense ones can be filled"
-    own = (
-        (buffers.raw_shape(leaf)[0], "uint32")
-        if facts.is_key(leaf)
-        else (facts.shape(leaf), facts.dtype_name(leaf))
-    )
+    own = facts.shape(leaf), facts.dtype_name(leaf)
+    if facts.is_key(leaf):
+        own = buffers.raw_shape(leaf)[0], "uint32"
     if own == (shape, dtype) or (facts.is_uninitialised(leaf) and own[1] == dtype):
         return ""
     return f"{own[1]}{list(own[0])} in the template, {dtype}{list(shape)} in the file"
@@ -141,13 +139,8 @@ class _Filling:
             if "array" in self.checkpoint.records[n] and name not in self.leaves
         ]
         absent: list[Any] = [MappingKey(name) for name in self.leaves if name not in self.sources]
-        if line := renamed(absent, stored, ())[1]:
-            lines.append(
-                line.replace("on the left", "in the template").replace(
-                    "on the right", "in the file"
-                )
-                + "."
-            )
+        _, line = renamed(absent, stored, (), ("in the template", "in the file"))
+        lines += [f"{line}."] if line else []
         for name, leaf in self.leaves.items():
             if not _is_array(leaf) and lookup(type(leaf)) is None and holders(leaf):
                 lines.append(f"{class_name(leaf)} at {describe(name)} hides arrays. {advice(leaf)}")

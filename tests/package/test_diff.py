@@ -248,3 +248,12 @@ def test_every_value_of_a_small_dtype(name):
             [row] = pytree.tree_diff(values[part], np.zeros_like(values[part]), atol=atol)
             assert row.count == np.count_nonzero(~(abs(exact[part]) <= atol))
             assert row.largest == np.nan_to_num(abs(exact[part]).max(), nan=np.inf, posinf=np.inf)
+
+
+def test_attributes_that_are_no_part_of_the_tree_are_said_not_to_count():
+    left, right = Batch(1), Batch(1)
+    left.seen = right.seen = 5
+    assert str(pytree.tree_diff([left], [right])) == "No differences"
+    right.seen = 6
+    diff = pytree.tree_diff([left], [right])
+    assert not diff and str(diff).endswith("Not compared: attributes beside the children, at [0]")
