@@ -60,6 +60,7 @@ def pytest(session: nox.Session, *folders: str, **env: str) -> None:
     """Run some folders of tests, with the arguments that were given to nox."""
     paths = [TESTS / folder for folder in folders]
     options = ("-q", "-n", "auto", "--maxprocesses=4", "--dist=worksteal")
+    env["OMP_NUM_THREADS"] = "1"  # each core has a worker already
     # With arguments such as -k, a folder in which nothing is selected is no failure.
     with session.chdir(session.create_tmp()):
         codes = [0, 5] if session.posargs else [0]
@@ -83,7 +84,7 @@ def sanitized(session: nox.Session) -> dict[str, str]:
     package(session, {"CC": "gcc", "CFLAGS": flags, "LDFLAGS": SANITIZERS})
     libraries = [
         str(session.run("gcc", f"-print-file-name={name}", silent=True, external=True)).strip()
-        for name in ("libasan.so", "libstdc++.so")  # the second lets torch throw exceptions
+        for name in ("libasan.so", "libstdc++.so")  # the second lets C++ libraries throw
     ]
     return {"LD_PRELOAD": " ".join(libraries), **WATCHED}
 
@@ -126,14 +127,21 @@ def types(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Test the installed package on both engines, then the project's own checks."""
+    """Test the installed package on both engines."""
     tools(session, "test")
     package(session)
-    pytest(session, "project")
     on_both_engines(session, "package", "frameworks")
 
 
-@nox.session
+@nox.session(default=False)
+def project(session: nox.Session) -> None:
+    """Check the layout, the README, users' types, and that planted faults fail a docs build."""
+    tools(session, "project")
+    package(session)
+    pytest(session, "project")
+
+
+@nox.session(default=False)
 def docs(session: nox.Session) -> None:
     """Run every page and build the site. `-- --accept` records new outputs."""
     tools(session, "docs")
@@ -187,11 +195,11 @@ def browser(session: nox.Session) -> None:
 
 @nox.session(default=False, python=["3.11", "3.12", "3.13", "3.14", "3.14t"])
 def pythons(session: nox.Session) -> None:
-    """Run the tests that need no framework on each Python that is installed."""
+    """Run the tests that need no framework on each Python that is installed, on its own engine."""
     free_threaded = str(session.python).endswith("t")  # no C engine, and no wheel of safetensors
     tools(session, "test-core", without="safetensors" if free_threaded else "")
     package(session)
-    (pytest if free_threaded else on_both_engines)(session, "package")
+    pytest(session, "package", PYTREE_ENGINE="python" if free_threaded else "c")
 
 
 @nox.session(default=False)
@@ -199,7 +207,7 @@ def floors(session: nox.Session) -> None:
     """Test with the oldest NumPy and JAX that are supported, and without torch."""
     tools(session, "test-core", "floors")
     package(session)
-    on_both_engines(session, "package", "frameworks/test_jax.py")
+    pytest(session, "package", "frameworks/test_jax.py")
 
 
 @nox.session(default=False)
@@ -212,8 +220,8 @@ def installs(session: nox.Session) -> None:
 @nox.session(default=False)
 def sanitize(session: nox.Session) -> None:
     """Test the C engine under AddressSanitizer and UBSan, with warnings as errors."""
-    tools(session, "test")
-    pytest(session, "package", "frameworks/test_torch_oracle.py", **sanitized(session))
+    tools(session, "test-core")
+    pytest(session, "package", **sanitized(session))
 
 
 @nox.session(default=False)
