@@ -49,7 +49,7 @@ def test_a_diagram_is_drawn_from_a_file_and_follows_the_theme(visit):
         ("index.html", ".cell_input", "import numpy as np", "pytree.tree_diagram(half)"),
         (
             "reference/api/classes.html",
-            ".doctest",
+            "[id='pytree.dataclass'] + dd .doctest",
             "@pytree.dataclass(frozen=True)",
             "pytree.tree_map(lambda x: 2 * x, Linear(1.0, 0.5))",
         ),
