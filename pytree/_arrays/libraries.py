@@ -4,8 +4,8 @@ import re
 import sys
 from typing import Any
 
-# The oldest releases that the tests pass on. The docs quote this table.
-OLDEST = {"torch": (2, 4), "jax": (0, 4, 38), "numpy": (1, 26)}
+# The oldest releases that are known to work. The docs quote this table.
+OLDEST = {"torch": (2, 3), "jax": (0, 4, 38), "numpy": (1, 26)}
 
 
 def loaded(module: str, name: str) -> Any:
