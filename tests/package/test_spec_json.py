@@ -153,3 +153,9 @@ def test_keys_that_json_would_merge():
     keys = ["\ud83d\ude00", "\U0001f600", float("nan"), float("nan")]
     spec = pytree.treespec_loads(pytree.treespec_dumps(pytree.tree_structure(dict.fromkeys(keys))))
     assert ascii(spec.context) == ascii(keys)
+
+
+def test_a_sound_spec_of_another_protocol_is_refused():
+    text = pytree.treespec_dumps(pytree.tree_structure([0]))
+    with pytest.raises(ValueError, match="Unknown protocol 2"):
+        pytree.treespec_loads(text.replace("[1,", "[2,", 1))

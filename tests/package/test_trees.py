@@ -136,3 +136,11 @@ def test_an_ordered_dict_that_was_reordered(order, has_attribute):
     leaves, spec = pytree.tree_flatten(tree)
     assert leaves == spec.context == pytree.tree_leaves(tree) == list(order)
     assert pytree.tree_map(max, tree, collections.OrderedDict(a="", b="", c="")) == tree
+
+
+@pytest.mark.parametrize("leaves", [[], [0], [1], [0, 1], [1, 1, "text"], [0, ""]])
+def test_all_and_any_answer_as_python_s_do(leaves):
+    numbers, tree = [leaf for leaf in leaves if type(leaf) is int], {"k": leaves}
+    assert (pytree.tree_all(bool, tree), pytree.tree_any(bool, tree)) == (all(leaves), any(leaves))
+    assert pytree.tree_all_only(int, bool, tree) == all(numbers)
+    assert pytree.tree_any_only(int, bool, tree) == any(numbers)
