@@ -56,9 +56,9 @@ def settings(node: Node) -> list[str]:
 
 def constant_text(node: Node) -> str | None:
     """How a constant prints, or None for any other node."""
-    kind, _, value = node
+    kind, arity, value = node
     nodedef = lookup(kind)
-    if nodedef is None or not nodedef.constant:
+    if nodedef is None or not nodedef.constant or arity:
         return None
     shown = nodedef.pretty and nodedef.pretty(value)
     if isinstance(shown, dict):

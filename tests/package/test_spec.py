@@ -129,3 +129,9 @@ def test_damaged_pickled_state_is_refused(state):
 
 def test_a_pickle_names_nothing_private():
     assert b"_core" not in pickle.dumps(tree_structure([Layer(1), Config(1), Point(1, 2)]))
+
+
+def test_a_constant_that_was_given_children_still_prints():
+    assert (
+        repr(TreeSpec(Config, Config(2), [LEAF])) == "TreeSpec(Config(*, context=Config(width=2)))"
+    )
