@@ -23,14 +23,18 @@ def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter, pick=statisti
         if once <= seconds:  # one call that is held up must not leave a batch too short to time
             once = min(_batch(call, 1, clock) for _ in range(3))
         counts[name] = max(1, int(seconds / max(once, 1e-7)))
-    times = {name: [] for name in calls}
     # In a fixed order, full collections can fall into step with one contender's turns.
-    turns, shuffle = list(calls.items()), random.Random(0).shuffle
+    turns, shuffle, found = list(calls.items()), random.Random(0).shuffle, []
     for _ in range(rounds):
         shuffle(turns)
-        for name, call in turns:
-            times[name].append(_batch(call, counts[name], clock))
-    return {name: pick(found) for name, found in times.items()}
+        found.append({name: _batch(call, counts[name], clock) for name, call in turns})
+    # A shared machine changes speed from round to round, so each is scaled to the usual pace.
+    paces = [statistics.geometric_mean(row.values()) for row in found]
+    scales = [statistics.median(paces) / pace if pick is not min else 1 for pace in paces]
+    return {
+        name: pick([row[name] * scale for row, scale in zip(found, scales, strict=True)])
+        for name in calls
+    }
 
 
 def traced(call):
