@@ -18,11 +18,12 @@ C = TypeVar("C", bound=type)
 T = TypeVar("T")
 
 
-def _static_value(obj: Any, name: str) -> Any:
-    value = getattr(obj, name)
-    if type(value) not in (str, int, bool) and not tracing():
-        check_static(obj, name, value)
-    return value
+def _static_values(obj: Any, names: Sequence[str]) -> tuple[Any, ...]:
+    values = tuple([getattr(obj, name) for name in names])
+    for index, value in enumerate(values):
+        if type(value) not in (str, int, bool) and not tracing():
+            check_static(obj, names[index], value)
+    return values
 
 
 def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options) -> NodeDef:
@@ -42,7 +43,7 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options)
             else:
                 children.append(child)
         if static:
-            context += (static, tuple([_static_value(obj, name) for name in static]))
+            context += (static, _static_values(obj, static))
         return children, context
 
     def unflatten(children: Iterable[Any], context: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from . import python as _python
@@ -18,7 +18,7 @@ class Engine(Protocol):
     """The functions of both engines, for type checkers. python.py says what they do."""
 
     leaves: Callable[[Any, IsLeaf], list[Any]]
-    unflatten: Callable[[Nodes, list[Any]], Any]
+    unflatten: Callable[[Nodes, Iterable[Any], int], Any]
     flatten_up_to: Callable[[Nodes, Any, int], list[Any]]
     equal: Callable[[Nodes, Nodes, int], bool]
     map: Callable[[Callable[..., Any], Any, tuple[Any, ...], IsLeaf, bool, bool], Any]

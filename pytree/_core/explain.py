@@ -13,7 +13,7 @@ from .keys import SequenceKey, where
 from .nodes import DICTS, Node, Nodes, dict_keys, node_class, type_name
 from .preorder import arities, preorder
 from .registry import spec_keys
-from .spec_text import settings
+from .spec_text import settings, structure_text
 from .text import clip
 
 AGAINST_SPEC, AGAINST_RESULT = -1, -2
@@ -166,3 +166,10 @@ def mismatched(nodes: Nodes, index: int, tree: Any, obj: Any, argument: int) -> 
     }
     rest = ("tree 1", f"tree {argument + 2} (rests[{argument}])")
     mismatch(nodes, index, tree, obj, names.get(argument, rest))
+
+
+@untraced(ValueError)
+def miscounted(nodes: Nodes, given: int) -> NoReturn:
+    """Refuse to unflatten the wrong number of leaves."""
+    spec = clip(f"TreeSpec({structure_text(nodes)})", 200)
+    raise ValueError(f"Got {given:,} leaves for a spec that has {nodes.count(None):,}: {spec}")

@@ -2,7 +2,7 @@
  *
  * What keeps it from crashing:
  *  - It uses only what Python's C API manual describes, and changes no setting of the process.
- *  - No walk recurses. Every stack moves to the heap as it grows.
+ *  - No walk recurses. Every stack is on the heap.
  *  - Any call or allocation may run Python code, which may change any container. So children are
  *    copied out, with references, before anything else happens, and a new list or tuple is filled
  *    in one step, so that nobody sees it half made.
@@ -19,16 +19,19 @@
 
 #define SMALL_ARITY 32   /* list and tuple nodes below this size are made once */
 #define INDEX_KEYS 16384 /* and so are the first SequenceKeys, when they are needed */
-#define NAME_KEYS 4096   /* slots in the lasting cache of keys that hold a short str */
 #define PATHS 16384      /* slots in the lasting cache of short paths */
-#define DICT_NODES 2048  /* slots in the lasting cache of nodes of small dicts */
-#define BLANKS 32        /* slots in the lasting cache of larger dicts to copy */
-#define LARGE 512        /* leaves from which a tree counts as large */
-#define RECENT 16        /* slots in a call's caches of leaf types and of nodes' keys */
+#define SHAPES 8192      /* slots in the lasting cache of what is made from a few names */
+#define LEAF_TYPES 256   /* slots in a call's cache of the types of leaves */
+#define RECENT 4         /* nodes that a call keeps for each class */
+#define SPARE_CALLS 4    /* Calls that are kept, with their stacks, for the next ones */
+#define PATIENCE 262144  /* children that are handled between two looks for signals */
+#define LARGE 4096       /* leaves from which a tree counts as large */
 
+#define HOT static inline Py_ALWAYS_INLINE /* so that each loop is made for its arguments */
+#define COLD static Py_NO_INLINE
 #define ITEM PyTuple_GET_ITEM
 #define SIZE PyTuple_GET_SIZE
-#define ITEMS PySequence_Fast_ITEMS
+#define ITEMS(tuple) (&ITEM(tuple, 0))
 #define TYPE(obj) ((PyObject *)Py_TYPE(obj))
 #define SLOT(pointer, count) (((uintptr_t)(pointer) * 0x9E3779B97F4A7C15u >> 40) % (count))
 
@@ -50,48 +53,46 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
     X("pytree._core.explain", too_deep) X("pytree._core.explain", mismatched) \
     X("pytree._core.explain", failed_flatten) X("pytree._core.explain", failed_unflatten) \
     X("pytree._core.explain", failed_leaf) X("pytree._core.explain", failed_match) \
-    X("pytree._core.children", reordered)
+    X("pytree._core.children", reordered) X("pytree._core.explain", miscounted)
 #define STRINGS(X) \
     X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(__new__) X(__init__) \
     X(namedtuple_) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
 
+/* A tuple of names and what has been made from them: any of the others may be NULL. */
+typedef enum { NAMES, DICT_NODE, BLANK_DICT, MAPPING_KEYS, ATTRIBUTE_KEYS, PARTS } Part;
+typedef PyObject *Shape[PARTS];
+
 typedef struct {
     IMPORTS(DECLARE_IMPORT)
     STRINGS(DECLARE_STRING)
     PyObject *empty, *small[2][SMALL_ARITY];
     /* These can be in no cycle, so the collector is spared them. */
-    PyObject *index_keys[INDEX_KEYS], *name_keys[NAME_KEYS][2], *paths[PATHS];
-    PyObject *dict_nodes[DICT_NODES], *blanks[BLANKS][2];
-    Py_ssize_t max_depth; /* all that is above is a reference */
+    PyObject *index_keys[INDEX_KEYS], *paths[PATHS];
+    Shape shapes[SHAPES];
+    Py_ssize_t max_depth, spare_count; /* all that is above is a reference */
+    struct Call *spares[SPARE_CALLS];
 } State;
 
 /* ---- Stacks ---- */
 
-#define STACK(Item, count) struct { Item *at; Py_ssize_t size, room; Item first[count]; }
-#define INIT(s) ((s).at = (s).first, (s).size = 0, (s).room = sizeof (s).first / sizeof *(s).first)
-#define RELEASE(s) ((s).at == (s).first ? (void)0 : PyMem_Free((s).at))
+#define STACK(Item) struct { Item *at; Py_ssize_t size, room; }
 #define FITS(s, more) ((s).size + (more) <= (s).room)
-#define GROW(s, size) ((s).at = grown((s).at, (s).first, &(s).room, size, sizeof *(s).at))
+#define GROW(s, size) ((s).at = grown((s).at, &(s).room, size, sizeof *(s).at))
 /* These two are false once they have raised MemoryError. */
 #define RESERVE(s, more) (FITS(s, more) || (GROW(s, (s).size + (more)), FITS(s, more)))
 #define APPEND(s, item) (RESERVE(s, 1) && ((s).at[(s).size++] = (item), 1))
 
-typedef STACK(PyObject *, 32) Vec;
+typedef STACK(PyObject *) Vec;
 
-static void *grown(void *at, void *first, Py_ssize_t *room, Py_ssize_t needed, size_t width) {
-    Py_ssize_t wanted = Py_MAX(needed, *room * (*room < 4096 ? 8 : 2));
-    void *moved = NULL;
-    if ((size_t)wanted <= PY_SSIZE_T_MAX / width)
-        moved = PyMem_Realloc(at == first ? NULL : at, wanted * width);
-    if (!moved) {
-        PyErr_NoMemory();
-        return at;
-    }
-    if (at == first) memcpy(moved, first, *room * width);
-    *room = wanted;
-    return moved;
+COLD void *grown(void *at, Py_ssize_t *room, Py_ssize_t needed, size_t width) {
+    Py_ssize_t wanted = Py_MAX(needed, *room * 2);
+    void *moved =
+        (size_t)wanted > PY_SSIZE_T_MAX / width ? NULL : PyMem_Realloc(at, wanted * width);
+    if (moved) *room = wanted;
+    else PyErr_NoMemory();
+    return moved ? moved : at;
 }
 
 /* Takes the reference, even on failure. NULL stands for an error already raised. */
@@ -102,12 +103,12 @@ static inline int push(Vec *v, PyObject *obj) {
 }
 
 /* Copies the items of a list or tuple. */
-static inline int extend(Vec *v, PyObject *sequence) {
+HOT int extend(Vec *v, PyObject *sequence) {
     Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence);
     if (!RESERVE(*v, count)) return -1;
-    PyObject **from = ITEMS(sequence), **to = v->at + v->size;
-    for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(from[i]);
+    PyObject **from = PySequence_Fast_ITEMS(sequence), **to = v->at + v->size;
     v->size += count;
+    for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(from[i]);
     return 0;
 }
 
@@ -158,13 +159,23 @@ static inline PyObject *copy_tuple(PyObject **items, Py_ssize_t count) {
 
 static inline int has_items(PyObject *tuple, PyObject **items, Py_ssize_t count) {
     if (SIZE(tuple) != count) return 0;
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (ITEM(tuple, i) != items[i]) return 0;
-    return 1;
+    if (count > 8) return !memcmp(ITEMS(tuple), items, count * sizeof *items);
+    while (count && ITEM(tuple, count - 1) == items[count - 1]) count--;
+    return !count;
 }
 
 static inline int is_tuple(PyObject *obj, Py_ssize_t size) {
     return PyTuple_CheckExact(obj) && SIZE(obj) == size;
+}
+
+/* The quickest way to call something. A Python function has no need of the generic checks. */
+static inline vectorcallfunc call_of(PyObject *func) {
+    vectorcallfunc call = PyFunction_Check(func) ? PyVectorcall_Function(func) : NULL;
+    return call ? call : PyObject_Vectorcall;
+}
+
+static inline PyObject *call(PyObject *func, PyObject **args, size_t count) {
+    return call_of(func)(func, args, count, NULL);
 }
 
 /* ---- One call ---- */
@@ -173,53 +184,81 @@ typedef enum { LEAF, LIST, TUPLE, DICT, ORDERED, DEFAULT, DEQUE, NAMED, CUSTOM, 
 
 typedef struct {
     Kind kind;
-    Py_ssize_t fields;   /* how many a NAMED class has */
-    Py_ssize_t arity;    /* that of `node` */
-    PyObject *cls, *def; /* owned; def is the NodeDef of a CUSTOM class */
-    PyObject *node;      /* owned: the class's latest node, which the next instance may share */
+    Py_ssize_t arity;        /* that of the latest node */
+    Py_ssize_t made;         /* how many nodes have been put in `nodes` */
+    vectorcallfunc invoke;   /* how to call its unflatten function, once that has been needed */
+    PyObject *cls;           /* owned, as are the rest */
+    PyObject *def;           /* the NodeDef of a CUSTOM class */
+    PyObject *fields;        /* the names of a NAMED one */
+    PyObject *maker;         /* see find_maker */
+    PyObject *nodes[RECENT]; /* the latest ones, which the next instance may share */
 } Class;
 
 /* An open container. Each walk says what it keeps here. */
 typedef struct {
     PyObject *obj; /* borrowed */
-    Py_ssize_t start, next, end;
+    Py_ssize_t start, index, end;
 } Frame;
 
-typedef struct {
+#define OWNING(X) X(leaves) X(nodes) X(keys) X(paths) X(others) X(pending)
+#define STACKS(X) OWNING(X) X(path) X(names) X(absent) X(frames) X(classes)
+
+typedef struct Call {
     State *s;
-    Py_ssize_t work;
+    Py_ssize_t patience;
     Vec leaves, nodes, keys, paths, others, pending; /* owned, or NULL once handed on */
-    Vec names, absent;                               /* borrowed, for a moment */
-    STACK(Frame, 16) frames;
-    STACK(Class, 8) classes;
+    Vec path, names, absent;                         /* borrowed */
+    STACK(Frame) frames;
+    STACK(Class) classes;
+    PyObject *leaf_types[LEAF_TYPES]; /* borrowed from `classes` */
+    PyObject *list;                   /* owned: what the latest unflatten function was given */
 } Call;
 
-static inline void begin(Call *c, PyObject *module) {
-    c->s = PyModule_GetState(module);
-    c->work = 0;
-    INIT(c->leaves), INIT(c->nodes), INIT(c->keys), INIT(c->paths), INIT(c->others);
-    INIT(c->pending), INIT(c->names), INIT(c->absent);
-    INIT(c->frames), INIT(c->classes);
+static Call *discard(Call *c) {
+#define FREE(stack) PyMem_Free(c->stack.at);
+    STACKS(FREE)
+    PyMem_Free(c);
+    return NULL;
 }
 
-static inline void drop(Vec *v) {
-    release(v->at, v->size);
-    RELEASE(*v);
+static int refuse(int sound) {
+    if (!sound) PyErr_SetString(PyExc_TypeError, "wrong arguments for the C engine");
+    return !sound;
+}
+
+static inline Call *begin(PyObject *module) {
+    State *s = PyModule_GetState(module);
+    if (s->spare_count) return s->spares[--s->spare_count];
+    Call *c = PyMem_Calloc(1, sizeof *c);
+    if (!c) return (Call *)PyErr_NoMemory();
+#define START(stack) if (!RESERVE(c->stack, 8)) return discard(c);
+    STACKS(START)
+    c->s = s, c->patience = PATIENCE;
+    return c;
 }
 
 static PyObject *finish(Call *c, PyObject *result) {
-    drop(&c->leaves), drop(&c->nodes), drop(&c->keys), drop(&c->paths), drop(&c->others);
-    drop(&c->pending);
-    for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++)
-        release((PyObject *[]){known->cls, known->def, known->node}, 3);
-    RELEASE(c->names), RELEASE(c->absent), RELEASE(c->frames), RELEASE(c->classes);
+    Py_ssize_t room = 0;
+    c->patience = PATIENCE;
+#define DROP(stack) release(c->stack.at, c->stack.size);
+#define EMPTY(stack) c->stack.size = 0, room += c->stack.room;
+    OWNING(DROP)
+    Py_CLEAR(c->list);
+    for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++) {
+        c->leaf_types[SLOT(known->cls, LEAF_TYPES)] = NULL;
+        release((PyObject *[]){known->cls, known->def, known->fields, known->maker}, 4);
+        release(known->nodes, Py_MIN(known->made, RECENT));
+    }
+    STACKS(EMPTY)
+    if (room < 1 << 16 && c->s->spare_count < SPARE_CALLS) c->s->spares[c->s->spare_count++] = c;
+    else discard(c);
     return result;
 }
 
 /* Now and then, lets other threads run and Ctrl-C through. */
 static inline int tick(Call *c, Py_ssize_t work) {
-    if ((c->work += work) < (1 << 18)) return 0;
-    c->work = 0;
+    if ((c->patience -= work) >= 0) return 0;
+    c->patience = PATIENCE;
     PyEval_RestoreThread(PyEval_SaveThread());
     return PyErr_CheckSignals();
 }
@@ -229,9 +268,13 @@ static int damaged(void) {
     return -1;
 }
 
-/* The arity of a node that is not None, or -1. */
+/* The arity of a node that is not None, or -1. A dict's keys tell it without a call. */
 static inline Py_ssize_t arity_of(PyObject *node) {
-    Py_ssize_t arity = is_tuple(node, 3) ? PyLong_AsSsize_t(ITEM(node, NODE_ARITY)) : -1;
+    if (!is_tuple(node, 3)) return damaged();
+    PyObject *context = ITEM(node, NODE_CONTEXT);
+    if (ITEM(node, NODE_TYPE) == (PyObject *)&PyDict_Type && PyTuple_Check(context))
+        return SIZE(context);
+    Py_ssize_t arity = PyLong_AsSsize_t(ITEM(node, NODE_ARITY));
     return arity < 0 ? damaged() : arity;
 }
 
@@ -279,27 +322,25 @@ static inline Kind builtin_kind(State *s, PyObject *cls) {
 
 static inline int is_dict(Kind kind) { return kind == DICT || kind == ORDERED || kind == DEFAULT; }
 
-/* The field count of a namedtuple class that may be read and filled as a tuple, because no code of
- * the user's would run in iterating or making one. For any other subclass of tuple it is -1. */
-static Py_ssize_t plain_arity(State *s, PyTypeObject *cls) {
+/* The fields of a namedtuple class that may be read and filled as a tuple, because no code of the
+ * user's would run in iterating or making one. For any other subclass of tuple it is NULL. */
+static PyObject *plain_fields(State *s, PyTypeObject *cls) {
     if (!Py_IS_TYPE(cls, &PyType_Type) || cls->tp_iter != PyTuple_Type.tp_iter ||
         cls->tp_init != PyTuple_Type.tp_init)
-        return -1;
+        return NULL;
     PyObject *parts[] = {s->str___new__, s->str__fields, s->str__make, s->str__asdict};
-    Py_ssize_t found = 0, arity = -1;
+    int found = 0;
     while (found < 4 && (parts[found] = PyObject_GetAttr((PyObject *)cls, parts[found]))) found++;
-    if (found == 4 && PyFunction_Check(parts[0]) && PyTuple_CheckExact(parts[1]) &&
-        PyCallable_Check(parts[2]) && PyCallable_Check(parts[3])) {
-        PyObject *home = PyFunction_GetModule(parts[0]);
-        if (home && PyUnicode_Check(home) &&
-            PyUnicode_Tailmatch(home, s->str_namedtuple_, 0, PY_SSIZE_T_MAX, -1) == 1)
-            arity = SIZE(parts[1]);
-        for (Py_ssize_t i = 0; i < arity; i++)
-            if (!PyUnicode_CheckExact(ITEM(parts[1], i))) arity = -1;
-    }
     if (found < 4 && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+    PyObject *home = found == 4 && PyFunction_Check(*parts) ? PyFunction_GetModule(*parts) : NULL;
+    int plain = home && PyUnicode_Check(home) && PyTuple_CheckExact(parts[1]) &&
+                PyCallable_Check(parts[2]) && PyCallable_Check(parts[3]) &&
+                PyUnicode_Tailmatch(home, s->str_namedtuple_, 0, PY_SSIZE_T_MAX, -1) == 1;
+    for (Py_ssize_t i = 0; plain && i < SIZE(parts[1]); i++)
+        plain = PyUnicode_CheckExact(ITEM(parts[1], i));
+    PyObject *fields = plain ? Py_NewRef(parts[1]) : NULL;
     release(parts, found);
-    return arity;
+    return fields;
 }
 
 /* Whether another library's registry may have the class. */
@@ -323,20 +364,94 @@ static Kind classify(State *s, Class *new) {
     if (!PyErr_Occurred() && PyType_Check(new->cls)) {
         PyTypeObject *cls = (PyTypeObject *)new->cls;
         if (PyType_HasFeature(cls, Py_TPFLAGS_TUPLE_SUBCLASS)) {
-            if ((new->fields = plain_arity(s, cls)) >= 0) return NAMED;
+            if ((new->fields = plain_fields(s, cls))) return NAMED;
         } else if (is_foreign(s, new->cls) == 0) return LEAF;
     }
     if (PyErr_Occurred() || !(new->def = PyObject_CallOneArg(s->lookup, new->cls))) return FAILED;
     return new->def == Py_None ? LEAF : CUSTOM;
 }
 
-/* What the registry said of a class when this call first met it. Valid until the next class_of. */
-static inline Class *class_of(Call *c, PyObject *cls) {
-    for (Py_ssize_t i = 0; i < c->classes.size; i++)
-        if (c->classes.at[i].cls == cls) return &c->classes.at[i];
+COLD Class *new_class(Call *c, PyObject *cls) {
     if (!APPEND(c->classes, ((Class){.cls = Py_NewRef(cls)}))) return NULL;
     Class *new = &c->classes.at[c->classes.size - 1];
-    return (new->kind = classify(c->s, new)) == FAILED ? NULL : new;
+    if ((new->kind = classify(c->s, new)) == LEAF) c->leaf_types[SLOT(cls, LEAF_TYPES)] = cls;
+    return new->kind == FAILED ? NULL : new;
+}
+
+/* What the registry said of a class when this call first met it. Valid until the next class_of. */
+static inline Class *class_of(Call *c, PyObject *cls) {
+    for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++)
+        if (known->cls == cls) return known;
+    return new_class(c, cls);
+}
+
+/* False says nothing. */
+HOT int is_leaf_type(Call *c, PyObject *cls) { return c->leaf_types[SLOT(cls, LEAF_TYPES)] == cls; }
+
+/* Counts the first objects that are leaves by their type, and gives each a node if those are
+ * wanted. `failed` says whether the registry raised an error on the next. */
+HOT Py_ssize_t leaf_run(Call *c, PyObject **objects, Py_ssize_t count, int with_nodes,
+                        int *failed) {
+    PyObject **nodes = c->nodes.at + c->nodes.size;
+    Py_ssize_t run = 0;
+    while (run < count) {
+        PyObject *cls = TYPE(objects[run]);
+        if (!is_leaf_type(c, cls)) {
+            if (builtin_kind(c->s, cls) != CUSTOM) break;
+            Class *known = class_of(c, cls);
+            if ((*failed = !known) || known->kind != LEAF) break;
+        }
+        do
+            if (with_nodes) nodes[run] = Py_NewRef(Py_None);
+        while (++run < count && TYPE(objects[run]) == cls);
+    }
+    if (with_nodes) c->nodes.size += run;
+    return run;
+}
+
+/* ---- Shapes ----
+ * Programs walk containers with the very same keys again and again, in one tree and in the next.
+ * What is made from those keys is kept, which saves time and most of a spec's memory. */
+
+/* Whether a key may be kept after the call: it is small and refers to nothing. */
+static inline int is_name(PyObject *key) {
+    return PyUnicode_CheckExact(key) ? PyUnicode_GET_LENGTH(key) <= 200 : PyLong_CheckExact(key);
+}
+
+/* The first of the two places in which these names may be. */
+static inline Shape *places_of(State *s, PyObject **names, Py_ssize_t count) {
+    uintptr_t mixed = count ? (uintptr_t)names[0] + 3 * (uintptr_t)names[count - 1] + count : 0;
+    size_t open = count <= 8 ? SHAPES : count <= 64 ? SHAPES / 8 : SHAPES / 256; /* bounds memory */
+    return &s->shapes[SLOT(mixed, SHAPES) & (open - 2)];
+}
+
+/* The parts that are kept for these names, or NULL. Valid until Python code may have run. */
+static inline PyObject **shape_of(State *s, PyObject **names, Py_ssize_t count) {
+    Shape *places = places_of(s, names, count);
+    for (int i = 0; i < 2; i++)
+        if (places[i][NAMES] && has_items(places[i][NAMES], names, count)) return places[i];
+    return NULL;
+}
+
+static inline PyObject *recall(State *s, PyObject **names, Py_ssize_t count, Part part) {
+    PyObject **shape = shape_of(s, names, count);
+    return shape ? Py_XNewRef(shape[part]) : NULL;
+}
+
+/* Returns `made`, and keeps it if it and these names may be kept. */
+COLD PyObject *remember(State *s, PyObject *names, Part part, PyObject *made) {
+    if (!made || !PyTuple_CheckExact(names) || SIZE(names) > 2048) return made;
+    for (Py_ssize_t i = 0; i < SIZE(names); i++)
+        if (!is_name(ITEM(names, i))) return made;
+    PyObject **shape = shape_of(s, ITEMS(names), SIZE(names));
+    if (!shape) { /* the older place gives way, and freeing what it held runs no code */
+        Shape *places = places_of(s, ITEMS(names), SIZE(names));
+        release(places[1], PARTS);
+        memcpy(places[1], places[0], sizeof(Shape));
+        shape = memcpy(places[0], (Shape){Py_NewRef(names)}, sizeof(Shape));
+    }
+    Py_XSETREF(shape[part], Py_NewRef(made));
+    return made;
 }
 
 /* ---- Taking one container apart ----
@@ -350,43 +465,19 @@ static PyObject *new_node(PyObject *type, Py_ssize_t arity, PyObject *context) {
     return NULL;
 }
 
-/* Whether a key may be kept after the call: it is small and refers to nothing. */
-static inline int is_name(PyObject *key) {
-    return PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) <= 200;
-}
-
-static inline int are_names(PyObject **keys, Py_ssize_t count) {
-    while (count && is_name(keys[count - 1])) count--;
-    return !count;
-}
-
-static inline uintptr_t mixed(PyObject **keys, Py_ssize_t count) {
-    return count ? (uintptr_t)keys[0] + 3 * (uintptr_t)keys[count - 1] + count : 0;
-}
-
-/* Programs walk dicts with the very same keys again and again, in one tree and in the next. They
- * share a node, which saves time and most of a spec's memory. */
-static inline PyObject *dict_node(State *s, PyObject **keys, Py_ssize_t arity) {
-    PyObject **kept = &s->dict_nodes[SLOT(mixed(keys, arity), DICT_NODES)];
-    if (*kept && has_items(ITEM(*kept, NODE_CONTEXT), keys, arity)) return Py_NewRef(*kept);
-    int keep = arity <= 64 && are_names(keys, arity);
-    PyObject *node = new_node((PyObject *)&PyDict_Type, arity, copy_tuple(keys, arity));
-    if (node && keep) Py_XSETREF(*kept, Py_NewRef(node));
-    return node;
-}
-
-static inline int split_dict(Call *c, PyObject *dict, Vec *out, PyObject **node) {
+HOT int split_dict(Call *c, PyObject *dict, Vec *out, PyObject **node) {
     Py_ssize_t position = 0, arity = PyDict_GET_SIZE(dict);
-    c->names.size = 0;
     if (!RESERVE(*out, arity) || !RESERVE(c->names, arity)) return -1;
     PyObject **keys = c->names.at, **values = out->at + out->size;
-    for (Py_ssize_t i = 0; i < arity; i++) {
-        PyDict_Next(dict, &position, &keys[i], &values[i]);
-        Py_INCREF(values[i]);
+    for (PyObject **key = keys; key < keys + arity; key++, values++) {
+        PyDict_Next(dict, &position, key, values);
+        Py_INCREF(*values);
     }
     out->size += arity;
     if (!node) return 0;
-    *node = dict_node(c->s, keys, arity);
+    if (!(*node = recall(c->s, keys, arity, DICT_NODE)) &&
+        (*node = new_node((PyObject *)&PyDict_Type, arity, copy_tuple(keys, arity))))
+        remember(c->s, ITEM(*node, NODE_CONTEXT), DICT_NODE, *node);
     if (*node && !PyDict_CheckExact(dict)) {
         PyObject *factory = PyObject_GetAttr(dict, c->s->str_default_factory);
         PyObject *context = factory ? PyTuple_Pack(2, factory, ITEM(*node, NODE_CONTEXT)) : NULL;
@@ -400,9 +491,11 @@ static inline int split_dict(Call *c, PyObject *dict, Vec *out, PyObject **node)
  * in the order in which the dict stores them, no hashing is needed and no Python code runs. */
 static inline int read_values(PyObject *dict, PyObject *keys, Vec *out) {
     Py_ssize_t i = 0, position = 0, count = SIZE(keys);
-    PyObject *key, *value;
-    for (; i < count && PyDict_Next(dict, &position, &key, &value) && key == ITEM(keys, i); i++)
-        if (push(out, Py_NewRef(value)) < 0) return -1;
+    if (!RESERVE(*out, count)) return -1;
+    PyObject *key, **values = out->at + out->size;
+    while (i < count && PyDict_Next(dict, &position, &key, &values[i]) && key == ITEM(keys, i))
+        Py_INCREF(values[i++]);
+    out->size += i;
     for (; i < count; i++)
         if (push(out, Py_XNewRef(PyDict_GetItemWithError(dict, ITEM(keys, i)))) < 0)
             return PyErr_Occurred() ? -1 : 0;
@@ -410,7 +503,7 @@ static inline int read_values(PyObject *dict, PyObject *keys, Vec *out) {
 }
 
 /* An OrderedDict or a deque, whose order only its own iterator knows. */
-static int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
+COLD int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
     PyObject *items = PySequence_Tuple(obj);
     if (!items) return -1;
     int read = kind == ORDERED ? read_values(obj, items, out) : extend(out, items) < 0 ? -1 : 1;
@@ -423,7 +516,7 @@ static int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject
     return read == 1 ? 0 : -1;
 }
 
-static inline int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
+HOT int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
     if (kind == DICT || kind == DEFAULT) return split_dict(c, obj, out, node);
     if (kind == ORDERED || kind == DEQUE) return split_iterable(c->s, obj, kind, out, node);
     Py_ssize_t arity = PySequence_Fast_GET_SIZE(obj);
@@ -434,13 +527,22 @@ static inline int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyO
     return *node ? 0 : -1;
 }
 
+/* Makes a node one of the class's recent ones, and returns it borrowed. Takes `context`. */
+COLD PyObject *add_node(Class *known, PyObject *type, Py_ssize_t arity, PyObject *context) {
+    PyObject *node = new_node(type, arity, context);
+    if (!node) return NULL;
+    PyObject **place = &known->nodes[known->made++ % RECENT];
+    Py_XSETREF(*place, node);
+    return node;
+}
+
 /* Gives the class's latest node if it has this very context, or else a new one. */
-static inline int share_node(Class *known, Py_ssize_t arity, PyObject *type, PyObject *context,
-                             PyObject **node) {
-    if (!known->node || ITEM(known->node, NODE_CONTEXT) != context || known->arity != arity)
-        Py_XSETREF(known->node, new_node(type, arity, Py_NewRef(context)));
-    known->arity = arity;
-    return (*node = Py_XNewRef(known->node)) ? 0 : -1;
+HOT int share_node(Class *known, Py_ssize_t arity, PyObject *type, PyObject *context,
+                   PyObject **node) {
+    PyObject *last = known->nodes[(size_t)(known->made - 1) % RECENT];
+    if (!last || ITEM(last, NODE_CONTEXT) != context || known->arity != arity)
+        last = add_node(known, type, known->arity = arity, Py_NewRef(context));
+    return (*node = Py_XNewRef(last)) ? 0 : -1;
 }
 
 /* Whether a static value is surely hashable and no array, so that it needs no check. */
@@ -455,56 +557,66 @@ static int is_plain(PyObject *value, int depth) {
            PyCFunction_Check(value);
 }
 
-/* The context of an instance that has fields that are None, or static ones. */
-static PyObject *fields_context(Call *c, PyObject *fields, PyObject **values) {
+/* Checks the static `values` of an instance that is unlike the recent ones, and gives its node,
+ * borrowed. If that is not `wanted` and would spare no later check, it gives None. */
+COLD PyObject *fields_node(Call *c, Class *known, PyObject *obj, PyObject **values, int wanted) {
+    PyObject *fields = ITEM(known->def, DEF_FIELDS), *last = known->nodes[0];
     PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
-    names = c->absent.size ? copy_tuple(c->names.at, c->names.size) : Py_NewRef(names);
+    for (Py_ssize_t i = 0; i < SIZE(statics); i++) {
+        if (is_plain(values[i], 1) ||
+            (last && ITEM(ITEM(ITEM(last, NODE_CONTEXT), STATIC_VALUES), i) == values[i]))
+            continue;
+        PyObject *nothing =
+            call(c->s->check_static, (PyObject *[]){obj, ITEM(statics, i), values[i]}, 3);
+        if (!nothing) return NULL;
+        Py_DECREF(nothing);
+        wanted = 1;
+    }
+    if (!wanted) return Py_None;
+    Py_ssize_t kept = 0;
+    if (!RESERVE(c->names, SIZE(names))) return NULL;
+    for (Py_ssize_t i = 0; i < SIZE(names); i++)
+        if (i - kept == c->absent.size || c->absent.at[i - kept] != ITEM(names, i))
+            c->names.at[kept++] = ITEM(names, i);
+    names = c->absent.size ? copy_tuple(c->names.at, kept) : Py_NewRef(names);
     PyObject *absent = names ? copy_tuple(c->absent.at, c->absent.size) : NULL;
     PyObject *held = absent ? copy_tuple(values, SIZE(statics)) : NULL;
     PyObject *parts[] = {names, absent, Py_NewRef(statics), held};
     PyObject *context = held ? copy_tuple(parts, SIZE(statics) ? 4 : 2) : NULL;
     release(parts, 4);
-    return context;
+    return add_node(known, ITEM(known->def, DEF_TYPE), kept, context);
 }
 
-static int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
+HOT int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
     PyObject *fields = ITEM(known->def, DEF_FIELDS);
     PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
     getattrofunc read = Py_TYPE(obj)->tp_getattro;
     if (read != PyObject_GenericGetAttr) read = PyObject_GetAttr;
-    c->names.size = c->absent.size = 0;
+    c->absent.size = 0;
     for (Py_ssize_t i = 0; i < SIZE(names); i++) {
-        if (push(out, read(obj, ITEM(names, i))) < 0) return -1;
-        int absent = out->at[out->size - 1] == Py_None && ITEM(fields, F_INIT) == Py_True;
-        if (absent) cut(out, out->size - 1);
-        Vec *sorted = absent ? &c->absent : &c->names;
-        if (!APPEND(*sorted, ITEM(names, i))) return -1;
+        PyObject *value = read(obj, ITEM(names, i));
+        if (value == Py_None && ITEM(fields, F_INIT) == Py_True) {
+            Py_DECREF(value);
+            if (!APPEND(c->absent, ITEM(names, i))) return -1;
+        } else if (push(out, value) < 0) return -1;
     }
     if (!c->absent.size && !SIZE(statics)) {
         if (node) *node = Py_NewRef(ITEM(fields, F_NODE));
         return 0;
     }
-    PyObject *last = known->node ? ITEM(known->node, NODE_CONTEXT) : NULL;
-    int same = last && has_items(ITEM(last, ABSENT), c->absent.at, c->absent.size), checked = 0;
     Py_ssize_t end = out->size;
-    for (Py_ssize_t i = 0; i < SIZE(statics); i++) {
-        PyObject *args[] = {obj, ITEM(statics, i), read(obj, ITEM(statics, i))};
-        if (push(out, args[2]) < 0) return -1;
-        if (last && ITEM(ITEM(last, STATIC_VALUES), i) == args[2]) continue;
-        same = 0;
-        if (is_plain(args[2], 1)) continue;
-        PyObject *nothing = PyObject_Vectorcall(c->s->check_static, args, 3, NULL);
-        if (!nothing) return -1;
-        Py_DECREF(nothing);
-        checked = 1; /* so a node is worth making, to spare the next instance the check */
+    for (Py_ssize_t i = 0; i < SIZE(statics); i++)
+        if (push(out, read(obj, ITEM(statics, i))) < 0) return -1;
+    PyObject *found = NULL, **values = out->at + end;
+    for (int i = 0; !found && i < RECENT && known->nodes[i]; i++) {
+        PyObject *context = ITEM(known->nodes[i], NODE_CONTEXT);
+        if ((!SIZE(statics) || has_items(ITEM(context, STATIC_VALUES), values, SIZE(statics))) &&
+            has_items(ITEM(context, ABSENT), c->absent.at, c->absent.size))
+            found = known->nodes[i];
     }
-    if (!same && (node || checked)) {
-        PyObject *context = fields_context(c, fields, out->at + end);
-        Py_XSETREF(known->node, new_node(ITEM(known->def, DEF_TYPE), c->names.size, context));
-        if (!known->node) return -1;
-    }
+    if (!found && !(found = fields_node(c, known, obj, values, node != NULL))) return -1;
     cut(out, end);
-    if (node) *node = Py_NewRef(known->node);
+    if (node) *node = Py_NewRef(found);
     return 0;
 }
 
@@ -514,14 +626,14 @@ static inline int is_pair(PyObject *result) {
            (PyList_CheckExact(ITEM(result, 0)) || PyTuple_CheckExact(ITEM(result, 0)));
 }
 
-static int split_custom(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
+HOT int split_custom(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
     Py_ssize_t start = out->size;
     if (known->kind == NAMED) {
         if (extend(out, obj) < 0) return -1;
         return node ? share_node(known, SIZE(obj), c->s->namedtuple, known->cls, node) : 0;
     }
     if (ITEM(known->def, DEF_FIELDS) != Py_None) return split_fields(c, known, obj, out, node);
-    PyObject *pair = PyObject_CallOneArg(ITEM(known->def, DEF_FLATTEN), obj);
+    PyObject *pair = call(ITEM(known->def, DEF_FLATTEN), &obj, 1);
     if (pair && !is_pair(pair))
         Py_SETREF(pair, PyObject_CallFunctionObjArgs(c->s->checked_pair, known->cls, pair, NULL));
     if (!pair) return -1;
@@ -533,16 +645,35 @@ static int split_custom(Call *c, Class *known, PyObject *obj, Vec *out, PyObject
     return status;
 }
 
+/* ---- Keys and paths ---- */
+
 static inline int is_key(State *s, PyObject *obj) {
     return TYPE(obj) == s->GetAttrKey || TYPE(obj) == s->MappingKey || TYPE(obj) == s->SequenceKey;
 }
 
-/* What a class's keys function gives, as a tuple of keys, or None where the node tells them. */
-static PyObject *given_keys(Call *c, Class *known, PyObject *obj, Py_ssize_t arity) {
-    if (!known || known->kind == NAMED || ITEM(known->def, DEF_FIELDS) != Py_None ||
-        ITEM(known->def, DEF_KEYED) == Py_None)
-        return Py_NewRef(Py_None);
-    c->names.size = 0;
+/* An instance of one of the three key classes. Takes `value`. A key that holds a name or a number
+ * can be in no cycle, and is untracked, as the collector itself would do for a tuple. */
+static PyObject *new_key(PyObject *cls, PyObject *field, PyObject *value) {
+    PyObject *key = value ? PyType_GenericAlloc((PyTypeObject *)cls, 0) : NULL;
+    if (key && PyObject_GenericSetAttr(key, field, value) < 0) Py_CLEAR(key);
+    if (key && is_name(value)) PyObject_GC_UnTrack(key);
+    Py_XDECREF(value);
+    return key;
+}
+
+/* A tuple with a key for each of a tuple of names. */
+static inline PyObject *named_keys(Call *c, PyObject *names, Part part) {
+    PyObject *keys = recall(c->s, ITEMS(names), SIZE(names), part);
+    if (keys) return keys;
+    PyObject *cls = part == MAPPING_KEYS ? c->s->MappingKey : c->s->GetAttrKey;
+    PyObject *field = part == MAPPING_KEYS ? c->s->str_key : c->s->str_name;
+    for (Py_ssize_t i = 0; i < SIZE(names); i++)
+        if (push(&c->others, new_key(cls, field, Py_NewRef(ITEM(names, i)))) < 0) return NULL;
+    return remember(c->s, names, part, take(&c->others, into_tuple));
+}
+
+/* What a class's keys function gives, as a tuple of keys. */
+COLD PyObject *given_keys(Call *c, Class *known, PyObject *obj, Py_ssize_t arity) {
     if (!RESERVE(c->names, arity)) return NULL;
     PyObject *result = PyObject_CallOneArg(ITEM(known->def, DEF_KEYED), obj), *keys;
     if (!result) return NULL;
@@ -557,214 +688,169 @@ static PyObject *given_keys(Call *c, Class *known, PyObject *obj, Py_ssize_t ari
     return keys;
 }
 
+/* children.child_keys, as a tuple, or None if they are positions. */
+static inline PyObject *child_keys(Call *c, Kind kind, Class *known, PyObject *obj, PyObject *node,
+                                   Py_ssize_t arity) {
+    PyObject *context = ITEM(node, NODE_CONTEXT);
+    if (is_dict(kind)) return named_keys(c, keys_of(node, kind, arity), MAPPING_KEYS);
+    if (kind == CUSTOM && ITEM(known->def, DEF_FIELDS) != Py_None)
+        return named_keys(c, ITEM(context, PRESENT), ATTRIBUTE_KEYS);
+    if (kind == CUSTOM && ITEM(known->def, DEF_KEYED) != Py_None)
+        return given_keys(c, known, obj, arity);
+    if (ITEM(node, NODE_TYPE) != c->s->namedtuple) return Py_NewRef(Py_None);
+    PyObject *names =
+        kind == NAMED ? Py_NewRef(known->fields) : PyObject_GetAttr(context, c->s->str__fields);
+    int fit = names && PyTuple_Check(names) && SIZE(names) == arity;
+    if (names) Py_SETREF(names, fit ? named_keys(c, names, ATTRIBUTE_KEYS) : Py_NewRef(Py_None));
+    return names;
+}
+
+/* One of the child_keys, borrowed. The first SequenceKeys are kept for ever, and the rest until
+ * the call ends. */
+HOT PyObject *key_at(Call *c, PyObject *keys, Py_ssize_t position) {
+    if (keys != Py_None) return ITEM(keys, position);
+    PyObject **kept = position < INDEX_KEYS ? &c->s->index_keys[position] : NULL;
+    if (kept && *kept) return *kept;
+    PyObject *key = new_key(c->s->SequenceKey, c->s->str_idx, PyLong_FromSsize_t(position));
+    if (push(&c->keys, key) < 0) return NULL;
+    if (kept && !*kept) *kept = Py_NewRef(key);
+    return key;
+}
+
+/* If new_key untracked all of a path's keys, it is in no cycle either, and may be kept. */
+COLD PyObject *new_path(Call *c, Py_ssize_t length, PyObject **kept) {
+    PyObject **keys = c->path.at, *path = tick(c, 4 + length) < 0 ? NULL : copy_tuple(keys, length);
+    if (!path || !length || length > 16) return path;
+    while (length--)
+        if (!is_key(c->s, keys[length]) || PyObject_GC_IsTracked(keys[length])) return path;
+    PyObject_GC_UnTrack(path);
+    if (c->paths.size < PATHS) Py_XSETREF(*kept, Py_NewRef(path));
+    return path;
+}
+
+/* Adds the first keys of `path` to the call's paths, which have room. The last walk of this tree
+ * has likely left that tuple in the cache, where `seed` sets different trees apart. */
+HOT int add_path(Call *c, Py_ssize_t length, size_t seed) {
+    PyObject **kept = &c->s->paths[(seed + c->paths.size) % PATHS], *path = *kept;
+    if (path && has_items(path, c->path.at, length)) Py_INCREF(path);
+    else if (!(path = new_path(c, length, kept))) return -1;
+    c->paths.at[c->paths.size++] = path;
+    return 0;
+}
+
 /* ---- Flattening ---- */
 
-typedef enum { ONLY_LEAVES, WITH_NODES, WITH_KEYS } Detail;
+typedef enum { ONLY_LEAVES, WITH_NODES, WITH_PATHS } Detail;
 
 /* The objects from the root to the one in hand, or the position of each among its siblings. */
 static PyObject *trail_of(Call *c, int positions) {
-    for (Frame *frame = c->frames.at + positions; frame < c->frames.at + c->frames.size; frame++)
-        if (push(&c->others, positions ? PyLong_FromSsize_t(frame->next - 1 - frame->start)
-                                       : Py_NewRef(c->pending.at[frame->next - 1])) < 0)
+    for (Py_ssize_t i = positions; i < c->frames.size; i++) {
+        Py_ssize_t above = i + 1 < c->frames.size ? c->frames.at[i + 1].start : c->pending.size;
+        if (push(&c->others, positions ? PyLong_FromSsize_t(c->frames.at[i].end - above)
+                                       : Py_NewRef(c->pending.at[above - 1])) < 0)
             return NULL;
+    }
     return take(&c->others, into_list);
 }
 
-static int failed_walk(Call *c) {
+COLD int failed_walk(Call *c) {
     EXPLAIN(c->s->failed_flatten, "NN", trail_of(c, 0), trail_of(c, 1));
     return -1;
 }
 
-/* Fills the call's leaves, then by `detail` its nodes, and its keys with given_keys of each
- * container. The children of a frame lie in `pending` from its `start` to its `end`, and the one
- * before its `next` is in hand. The leaves and nodes always have room for all that is pending. */
-static inline Py_ALWAYS_INLINE int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
+COLD int too_deep(Call *c) {
+    Py_XDECREF(PyObject_CallFunction(c->s->too_deep, "NN", trail_of(c, 0), trail_of(c, 1)));
+    return -1;
+}
+
+static int ask(Call *c, PyObject *is_leaf, PyObject *obj) {
+    PyObject *answer = tick(c, 16) < 0 ? NULL : call(is_leaf, &obj, 1);
+    int truth = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return truth;
+}
+
+/* Fills the call's leaves, and by `detail` its nodes and its paths. The object in hand is the last
+ * of `pending`. A container's children are put among the leaves, where most stay. From the first
+ * that is no leaf they move to `pending`, last first, and the container gets a frame: its keys,
+ * the `start` of its children, and where they would `end` had all of them moved. The nodes and
+ * the paths always have room for all that is pending. */
+HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
     Vec *leaves = &c->leaves, *nodes = &c->nodes, *pending = &c->pending;
-    PyObject *leaf_types[RECENT] = {NULL}; /* kept alive by the call's classes */
-    Frame top = {.end = 1};
+    size_t seed = 0;
+    Py_ssize_t depth = 0, start = 0; /* those of the top frame */
+    c->frames.at[c->frames.size++] = (Frame){0};
     pending->at[pending->size++] = Py_NewRef(tree);
     for (;;) {
-        /* Most of a tree is runs of leaves whose types have been met. */
-        PyObject **at = pending->at, **leaf = leaves->at + leaves->size;
-        PyObject **none = nodes->at + nodes->size;
-        Py_ssize_t from = top.next;
-        for (; top.next < top.end; top.next++) {
-            if (leaf_types[SLOT(TYPE(at[top.next]), RECENT)] != TYPE(at[top.next])) break;
-            *leaf++ = at[top.next];
-            at[top.next] = NULL;
-            if (detail) *none++ = Py_NewRef(Py_None);
+        while (pending->size == start) {
+            if (!(c->frames.size = depth)) return 0;
+            Py_DECREF(pending->at[--pending->size]);
+            start = c->frames.at[--depth].start;
         }
-        leaves->size += top.next - from;
-        if (detail) nodes->size += top.next - from;
-        if (top.next == top.end) {
-            pending->size = top.start;
-            if (!c->frames.size) return 0;
-            top = c->frames.at[--c->frames.size];
-            Py_CLEAR(at[top.next - 1]);
-            continue;
-        }
-        PyObject *obj = at[top.next++], *node, **wanted = detail ? &node : NULL;
-        Py_ssize_t start = top.end, depth = c->frames.size;
-        if (!APPEND(c->frames, top)) return -1;
-        Kind kind = CUSTOM;
-        Class *known = NULL;
-        if (is_leaf != Py_None) {
-            PyObject *answer = PyObject_CallOneArg(is_leaf, obj);
-            int truth = answer ? PyObject_IsTrue(answer) : -1;
-            Py_XDECREF(answer);
-            if (truth < 0) return failed_walk(c);
-            if (truth) kind = LEAF;
-        }
-        if (kind != LEAF && (kind = builtin_kind(c->s, TYPE(obj))) == CUSTOM) {
-            if (!(known = class_of(c, TYPE(obj)))) return failed_walk(c);
-            kind = known->kind;
-            if (kind == LEAF && is_leaf == Py_None)
-                leaf_types[SLOT(known->cls, RECENT)] = known->cls;
-        }
+        PyObject *obj = pending->at[pending->size - 1], *keys = NULL, *node;
+        Frame *top = &c->frames.at[depth];
+        if (detail == WITH_PATHS && depth &&
+            !(c->path.at[depth - 1] = key_at(c, top->obj, top->end - pending->size)))
+            return -1;
+        int leaf = is_leaf == Py_None ? 0 : ask(c, is_leaf, obj), failed = 0;
+        if (leaf < 0) return failed_walk(c);
+        Kind kind = leaf || is_leaf_type(c, TYPE(obj)) ? LEAF : builtin_kind(c->s, TYPE(obj));
+        Class *known = kind == CUSTOM ? class_of(c, TYPE(obj)) : NULL;
+        if (kind == CUSTOM && !known) return failed_walk(c);
+        if (known) kind = known->kind;
         if (kind == LEAF) {
-            leaves->at[leaves->size++] = Py_NewRef(obj);
+            pending->size--;
             if (detail) nodes->at[nodes->size++] = Py_NewRef(Py_None);
-        } else {
-            if ((known ? split_custom(c, known, obj, pending, wanted)
-                       : split_builtin(c, obj, kind, pending, wanted)) < 0)
-                return failed_walk(c);
-            if (detail) nodes->at[nodes->size++] = node;
-            if (detail == WITH_KEYS &&
-                push(&c->keys, given_keys(c, known, obj, pending->size - start)) < 0)
-                return failed_walk(c);
-            if (depth > 3 && (obj == pending->at[c->frames.at[depth / 2].next - 1] ||
-                              depth == c->s->max_depth)) {
-                Py_XDECREF(
-                    PyObject_CallFunction(c->s->too_deep, "NN", trail_of(c, 0), trail_of(c, 1)));
+            if (push(leaves, obj) < 0 || (detail == WITH_PATHS && add_path(c, depth, seed) < 0))
                 return -1;
-            }
-            if (!RESERVE(*leaves, pending->size) || (detail && !RESERVE(*nodes, pending->size)))
-                return -1;
-        }
-        top = (Frame){.start = start, .next = start, .end = pending->size};
-        if (tick(c, 1 + top.end - start) < 0) return -1;
-    }
-}
-
-/* ---- Paths ---- */
-
-/* An instance of one of the three key classes. Takes `value`. A key that holds a name or a number
- * can be in no cycle, and is untracked, as the collector itself would do for a tuple. */
-static PyObject *new_key(PyObject *cls, PyObject *field, PyObject *value) {
-    PyObject *key = value ? PyType_GenericAlloc((PyTypeObject *)cls, 0) : NULL;
-    if (key && PyObject_GenericSetAttr(key, field, value) < 0) Py_CLEAR(key);
-    if (key && (PyLong_CheckExact(value) || is_name(value))) PyObject_GC_UnTrack(key);
-    Py_XDECREF(value);
-    return key;
-}
-
-/* Programs walk trees with the same names again and again, so their keys are kept. */
-static inline PyObject *named_key(State *s, PyObject *cls, PyObject *name) {
-    PyObject **kept = s->name_keys[SLOT((uintptr_t)name + (uintptr_t)cls, NAME_KEYS)];
-    if (kept[0] == name && TYPE(kept[1]) == cls) return Py_NewRef(kept[1]);
-    PyObject *key = new_key(cls, cls == s->MappingKey ? s->str_key : s->str_name, Py_NewRef(name));
-    if (key && is_name(name)) {
-        Py_XSETREF(kept[0], Py_NewRef(name));
-        Py_XSETREF(kept[1], Py_NewRef(key));
-    }
-    return key;
-}
-
-/* Borrowed: the first ones are kept for ever, and the rest in the call's `pending`. */
-static inline PyObject *index_key(Call *c, Py_ssize_t index) {
-    PyObject **kept = index < INDEX_KEYS ? &c->s->index_keys[index] : NULL;
-    if (kept && *kept) return *kept;
-    PyObject *key = new_key(c->s->SequenceKey, c->s->str_idx, PyLong_FromSsize_t(index));
-    if (kept && !*kept) return *kept = key;
-    return push(&c->pending, key) < 0 ? NULL : key;
-}
-
-/* nodes.node_keys, as a tuple; None if they are positions. */
-static PyObject *node_keys(Call *c, PyObject *node) {
-    State *s = c->s;
-    Py_ssize_t arity = arity_of(node);
-    PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *names = Py_None;
-    Kind kind = builtin_kind(s, type);
-    if (is_dict(kind)) names = keys_of(node, kind, arity);
-    if (kind == CUSTOM && type != s->namedtuple) {
-        Class *known = class_of(c, type);
-        if (!known) return NULL;
-        if (known->kind == CUSTOM && ITEM(known->def, DEF_FIELDS) != Py_None)
-            names = ITEM(context, PRESENT);
-    }
-    names = type == s->namedtuple ? PyObject_GetAttr(context, s->str__fields) : Py_XNewRef(names);
-    if (push(&c->pending, names) < 0) return NULL;
-    if (!PyTuple_Check(names) || SIZE(names) != arity) return Py_NewRef(Py_None);
-    for (Py_ssize_t i = 0; i < arity; i++) {
-        PyObject *key = named_key(s, is_dict(kind) ? s->MappingKey : s->GetAttrKey, ITEM(names, i));
-        if (push(&c->others, key) < 0) return NULL;
-    }
-    return take(&c->others, into_tuple);
-}
-
-/* The keys in `path` as a tuple. If new_key untracked them all, it is in no cycle either, and is
- * left in `*kept` for the next walk. */
-static inline PyObject *new_path(State *s, Vec *path, PyObject **kept) {
-    if (kept && *kept && has_items(*kept, path->at, path->size)) return Py_NewRef(*kept);
-    PyObject *copy = copy_tuple(path->at, path->size);
-    if (!copy || !path->size || path->size > 16) return copy;
-    for (Py_ssize_t i = path->size - 1; i >= 0; i--)
-        if (!is_key(s, path->at[i]) || PyObject_GC_IsTracked(path->at[i])) return copy;
-    PyObject_GC_UnTrack(copy);
-    if (kept) Py_XSETREF(*kept, Py_NewRef(copy));
-    return copy;
-}
-
-/* Fills the call's paths from what `walk` collected. `names` is the path so far, and a frame has
- * a container's keys, the position of its next child, and its arity. */
-static int find_paths(Call *c) {
-    PyObject *recent_nodes[RECENT] = {NULL}, *recent_keys[RECENT], **keys = c->keys.at;
-    size_t slot = SLOT(c->nodes.size, PATHS); /* trees of different sizes start far apart */
-    Frame top = {.end = 1};
-    c->names.size = 0;
-    if (!RESERVE(c->paths, c->leaves.size)) return -1;
-    for (PyObject **node = c->nodes.at, **last = node + c->nodes.size; node < last; node++) {
-        while (top.next == top.end) top = c->frames.at[--c->frames.size];
-        Py_ssize_t depth = c->names.size = c->frames.size;
-        if (depth) {
-            PyObject *key = top.obj == Py_None ? index_key(c, top.next) : ITEM(top.obj, top.next);
-            if (!(c->names.at[depth - 1] = key)) return -1;
-        }
-        top.next++;
-        if (*node == Py_None) {
-            PyObject **kept = c->leaves.size <= PATHS ? &c->s->paths[slot++ % PATHS] : NULL;
-            PyObject *path = c->paths.at[c->paths.size++] = new_path(c->s, &c->names, kept);
-            if (!path || tick(c, 4 + depth) < 0) return -1;
             continue;
         }
-        Py_ssize_t recent = SLOT(*node, RECENT);
-        if (*keys == Py_None) {
-            int met = recent_nodes[recent] == *node;
-            Py_SETREF(*keys, met ? Py_NewRef(recent_keys[recent]) : node_keys(c, *node));
-            if (!*keys) return -1;
-            recent_nodes[recent] = *node, recent_keys[recent] = *keys;
+        Py_ssize_t first = leaves->size, run = 0;
+        if ((known ? split_custom(c, known, obj, leaves, detail ? &node : NULL)
+                   : split_builtin(c, obj, kind, leaves, detail ? &node : NULL)) < 0)
+            return failed_walk(c);
+        Py_ssize_t arity = leaves->size - first;
+        if (detail) nodes->at[nodes->size++] = node;
+        if (detail && !RESERVE(*nodes, arity + pending->size)) return -1;
+        if (detail == WITH_PATHS) {
+            if (push(&c->keys, keys = child_keys(c, kind, known, obj, node, arity)) < 0)
+                return failed_walk(c);
+            if (!RESERVE(c->path, depth + 1) || !RESERVE(c->paths, arity + pending->size))
+                return -1;
+            if (!depth) seed = SLOT((uintptr_t)keys + arity, PATHS);
         }
-        if (!APPEND(c->frames, top) || !RESERVE(c->names, 1)) return -1;
-        top = (Frame){.obj = *keys, .end = *keys == Py_None ? arity_of(*node) : SIZE(*keys)};
-        keys++;
+        if (depth > 3 &&
+            (obj == pending->at[c->frames.at[depth / 2 + 1].start - 1] || depth == c->s->max_depth))
+            return too_deep(c);
+        if (is_leaf == Py_None) run = leaf_run(c, leaves->at + first, arity, detail, &failed);
+        for (Py_ssize_t i = 0; detail == WITH_PATHS && !failed && i < run; i++)
+            if (!(c->path.at[depth] = key_at(c, keys, i)) || add_path(c, depth + 1, seed) < 0)
+                return -1;
+        if (run == arity) Py_DECREF(pending->at[--pending->size]);
+        else {
+            depth++, start = pending->size;
+            Frame frame = {.obj = keys, .start = start, .end = start + arity};
+            if (!APPEND(c->frames, frame) || pour(leaves, pending, arity - run) < 0) return -1;
+            if (failed) return failed_walk(c);
+        }
+        if (tick(c, 1 + arity) < 0) return -1;
     }
-    cut(&c->pending, 0);
-    c->frames.size = 0;
-    return 0;
 }
 
 /* Replaces each leaf with the pair of its path and itself. In a large tree the pairs are tracked
  * only once all are made, or the collector would scan them again and again to no purpose. */
 static int pair_up(Call *c) {
-    Py_ssize_t made = 0;
-    for (; made < c->paths.size && tick(c, 4) == 0; made++) {
-        PyObject **leaf = &c->leaves.at[made], *path = c->paths.at[made];
-        c->paths.at[made] = NULL;
-        if (!(*leaf = into_tuple((PyObject *[]){path, *leaf}, 2))) break;
-        if (made >= LARGE) PyObject_GC_UnTrack(*leaf);
+    PyObject **leaves = c->leaves.at, **paths = c->paths.at;
+    Py_ssize_t made = 0, count = c->paths.size, large = count >= LARGE;
+    for (; made < count && (!large || tick(c, 4) == 0); made++) {
+        PyObject *pair[] = {paths[made], leaves[made]};
+        paths[made] = NULL;
+        if (!(leaves[made] = into_tuple(pair, 2))) break;
+        if (large) PyObject_GC_UnTrack(leaves[made]);
     }
-    for (Py_ssize_t i = LARGE; i < made; i++) PyObject_GC_Track(c->leaves.at[i]);
-    return made == c->paths.size ? 0 : -1;
+    for (Py_ssize_t i = 0; large && i < made; i++) PyObject_GC_Track(leaves[i]);
+    if (made == count) c->paths.size = 0;
+    return made == count ? 0 : -1;
 }
 
 /* ---- Rebuilding ----
@@ -772,28 +858,24 @@ static int pair_up(Call *c) {
 
 /* A dict to put these keys in. One of more than five is resized as it is filled, so when the very
  * same keys come a second time, a dict of them is kept, to be copied from then on. */
-static inline PyObject *blank_dict(State *s, PyObject *keys) {
-    Py_ssize_t count = SIZE(keys);
-    if (count <= 5 || count > 2048 || !PyTuple_CheckExact(keys)) return PyDict_New();
-    PyObject **kept = s->blanks[SLOT(mixed(ITEMS(keys), count), BLANKS)];
-    int again = kept[0] && has_items(kept[0], ITEMS(keys), count);
-    if (!again && !are_names(ITEMS(keys), count)) return PyDict_New();
-    int filled = again && kept[1];
-    PyObject *blank = filled ? Py_NewRef(kept[1]) : PyDict_New();
-    for (Py_ssize_t i = 0; blank && again && !filled && i < count; i++)
-        if (PyDict_SetItem(blank, ITEM(keys, i), Py_None) < 0) Py_CLEAR(blank);
-    if (!blank) return NULL;
-    Py_XSETREF(kept[0], Py_NewRef(keys));
-    Py_XSETREF(kept[1], again ? Py_NewRef(blank) : NULL);
-    if (again) Py_SETREF(blank, PyDict_Copy(blank));
+COLD PyObject *blank_dict(State *s, PyObject *keys) {
+    PyObject *blank = recall(s, ITEMS(keys), SIZE(keys), BLANK_DICT);
+    if (!blank) return remember(s, keys, BLANK_DICT, Py_None), PyDict_New();
+    if (blank == Py_None) {
+        Py_SETREF(blank, PyDict_New());
+        for (Py_ssize_t i = 0; blank && i < SIZE(keys); i++)
+            if (PyDict_SetItem(blank, ITEM(keys, i), Py_None) < 0) Py_CLEAR(blank);
+        if (!remember(s, keys, BLANK_DICT, blank)) return NULL;
+    }
+    Py_SETREF(blank, PyDict_Copy(blank));
     return blank;
 }
 
-static inline PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **children,
-                                   Py_ssize_t arity) {
+HOT PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **children,
+                         Py_ssize_t arity) {
     PyObject *keys = keys_of(node, kind, arity), *dict;
     if (!keys) return NULL;
-    if (kind == DICT) dict = blank_dict(s, keys);
+    if (kind == DICT) dict = arity > 5 ? blank_dict(s, keys) : PyDict_New();
     else if (kind == ORDERED) dict = PyObject_CallNoArgs(s->OrderedDict);
     else dict = PyObject_CallOneArg(s->defaultdict, ITEM(ITEM(node, NODE_CONTEXT), 0));
     objobjargproc set = kind == ORDERED ? PyObject_SetItem : PyDict_SetItem;
@@ -802,24 +884,37 @@ static inline PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject
     return dict;
 }
 
-static PyObject *build_namedtuple(Call *c, PyObject *cls, PyObject **children, Py_ssize_t arity) {
+COLD PyObject *build_namedtuple(Call *c, PyObject *cls, PyObject **children, Py_ssize_t arity) {
     Class *known = class_of(c, cls);
     if (!known) return NULL;
-    if (known->kind != NAMED || known->fields != arity)
+    if (known->kind != NAMED || SIZE(known->fields) != arity)
         return PyObject_Vectorcall(cls, children, arity, NULL);
     PyObject *items = copy_tuple(children, arity), *args = items ? into_tuple(&items, 1) : NULL;
-    PyObject *tuple = args ? PyTuple_Type.tp_new((PyTypeObject *)cls, args, NULL) : NULL;
-    Py_XDECREF(args);
-    return tuple;
+    if (args) Py_SETREF(args, PyTuple_Type.tp_new((PyTypeObject *)cls, args, NULL));
+    return args;
 }
 
-/* Whether a context names just these fields, and the class is made in the usual way. */
-static inline int suits_fields(PyObject *cls, PyObject *fields, PyObject *context,
-                               Py_ssize_t arity) {
-    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
-    if (((PyTypeObject *)cls)->tp_new != PyBaseObject_Type.tp_new ||
-        Py_TYPE(cls)->tp_call != PyType_Type.tp_call || !is_tuple(context, SIZE(statics) ? 4 : 2))
+/* Prepares to build a class. If it has Fields and is made in the usual way, its `maker` is the
+ * __init__ to call, or True if its attributes are to be set. */
+COLD int find_maker(State *s, Class *known) {
+    if (known->kind != CUSTOM) Py_XSETREF(known->def, call(s->require, &known->cls, 1));
+    if (!known->def) return -1;
+    known->invoke = call_of(ITEM(known->def, DEF_UNFLATTEN));
+    PyObject *fields = ITEM(known->def, DEF_FIELDS), *init = NULL;
+    PyTypeObject *cls = (PyTypeObject *)known->cls;
+    if (fields == Py_None || !PyType_Check(cls) || cls->tp_new != PyBaseObject_Type.tp_new ||
+        Py_TYPE(cls)->tp_call != PyType_Type.tp_call)
         return 0;
+    if (ITEM(fields, F_INIT) != Py_True) known->maker = Py_NewRef(Py_True);
+    else if (cls->tp_dict) init = PyDict_GetItemWithError(cls->tp_dict, s->str___init__);
+    if (init && PyFunction_Check(init)) known->maker = Py_NewRef(init);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Whether a context names just these fields. */
+HOT int suits_fields(PyObject *fields, PyObject *context, Py_ssize_t arity) {
+    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+    if (!is_tuple(context, SIZE(statics) ? 4 : 2)) return 0;
     if (SIZE(statics) && (ITEM(context, STATIC_NAMES) != statics ||
                           !is_tuple(ITEM(context, STATIC_VALUES), SIZE(statics))))
         return 0;
@@ -833,35 +928,25 @@ static inline int suits_fields(PyObject *cls, PyObject *fields, PyObject *contex
 }
 
 /* An instance with these values in the fields of these names. The slot before them is spare. */
-static PyObject *instantiate(Call *c, PyObject *cls, int calls_init, PyObject *names,
-                             PyObject **values) {
-    Py_ssize_t count = SIZE(names);
-    PyObject *init = NULL;
-    if (calls_init) {
-        PyObject *own = ((PyTypeObject *)cls)->tp_dict;
-        init = own ? PyDict_GetItemWithError(own, c->s->str___init__) : NULL;
-        if (!init || !PyFunction_Check(init))
-            return PyErr_Occurred() ? NULL
-                                    : PyObject_Vectorcall(cls, values, 0, count ? names : NULL);
-        Py_INCREF(init);
-    }
-    PyObject *obj = values[-1] = PyBaseObject_Type.tp_new((PyTypeObject *)cls, c->s->empty, NULL);
-    if (obj && init) { /* cls(**fields), without packing the keywords into a dict and out again */
-        PyObject *result = PyObject_Vectorcall(init, values - 1, 1, count ? names : NULL);
+HOT PyObject *instantiate(Call *c, Class *known, PyObject *names, PyObject **values) {
+    PyObject *init = known->maker;
+    PyObject *obj = values[-1] =
+        PyBaseObject_Type.tp_new((PyTypeObject *)known->cls, c->s->empty, NULL);
+    if (obj && init != Py_True) { /* cls(**fields), without packing the keywords into a dict */
+        PyObject *result = call_of(init)(init, values - 1, 1, SIZE(names) ? names : NULL);
         if (result && result != Py_None)
             PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
                          Py_TYPE(result)->tp_name);
         if (result != Py_None) Py_CLEAR(obj);
         Py_XDECREF(result);
     }
-    for (Py_ssize_t i = 0; obj && !init && i < count; i++)
+    for (Py_ssize_t i = 0; obj && init == Py_True && i < SIZE(names); i++)
         if (PyObject_GenericSetAttr(obj, ITEM(names, i), values[i]) < 0) Py_CLEAR(obj);
-    Py_XDECREF(init);
     return obj;
 }
 
-static PyObject *build_fields(Call *c, PyObject *cls, PyObject *fields, PyObject *context,
-                              PyObject **children) {
+HOT PyObject *build_fields(Call *c, Class *known, PyObject *fields, PyObject *context,
+                           PyObject **children) {
     PyObject *names = Py_NewRef(ITEM(fields, F_ARGUMENTS));
     Py_ssize_t arity = SIZE(ITEM(context, PRESENT)), dynamic = SIZE(ITEM(fields, F_NAMES));
     if (arity < dynamic) {
@@ -869,32 +954,36 @@ static PyObject *build_fields(Call *c, PyObject *cls, PyObject *fields, PyObject
         if (names) Py_SETREF(names, PySequence_Concat(names, ITEM(fields, F_STATIC)));
     }
     PyObject *obj = NULL;
-    c->names.size = 0;
     if (names && RESERVE(c->names, 1 + SIZE(names))) {
         PyObject **values = c->names.at + 1;
         for (Py_ssize_t i = 0; i < dynamic; i++) values[i] = i < arity ? children[i] : Py_None;
         for (Py_ssize_t i = dynamic; i < SIZE(names); i++)
             values[i] = ITEM(ITEM(context, STATIC_VALUES), i - dynamic);
-        obj = instantiate(c, cls, ITEM(fields, F_INIT) == Py_True, names, values);
+        obj = instantiate(c, known, names, values);
     }
     Py_XDECREF(names);
     return obj;
 }
 
-static PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
-    PyObject *cls = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT);
-    Class *known = class_of(c, cls);
-    if (!known) return NULL;
-    if (known->kind != CUSTOM) Py_XSETREF(known->def, PyObject_CallOneArg(c->s->require, cls));
-    if (!known->def) return NULL;
-    PyObject *def = known->def, *fields = ITEM(def, DEF_FIELDS);
-    if (fields != Py_None && PyType_Check(cls) && suits_fields(cls, fields, context, arity))
-        return build_fields(c, cls, fields, context, children);
-    for (Py_ssize_t i = 0; i < arity; i++) Py_INCREF(children[i]);
-    PyObject *args[] = {into_list(children, arity), context};
-    PyObject *obj = args[0] ? PyObject_Vectorcall(ITEM(def, DEF_UNFLATTEN), args, 2, NULL) : NULL;
-    Py_XDECREF(args[0]);
-    return obj;
+HOT PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
+    PyObject *context = ITEM(node, NODE_CONTEXT);
+    Class *known = class_of(c, ITEM(node, NODE_TYPE));
+    if (!known || (!known->invoke && find_maker(c->s, known) < 0)) return NULL;
+    PyObject *fields = ITEM(known->def, DEF_FIELDS);
+    if (known->maker && suits_fields(fields, context, arity))
+        return build_fields(c, known, fields, context, children);
+    /* Few functions keep their list, so the next one can have it, as zip() does with its tuple. */
+    if (!c->list || Py_REFCNT(c->list) > 1 || PyList_GET_SIZE(c->list) != arity) {
+        Py_XSETREF(c->list, into_list(children, arity));
+        memset(children, 0, arity * sizeof *children);
+    } else
+        for (Py_ssize_t i = 0; i < arity; i++) {
+            PyObject *former = PyList_GET_ITEM(c->list, i);
+            PyList_SET_ITEM(c->list, i, children[i]);
+            children[i] = former;
+        }
+    PyObject *args[] = {c->list, context};
+    return c->list ? known->invoke(ITEM(known->def, DEF_UNFLATTEN), args, 2, NULL) : NULL;
 }
 
 /* Takes the children's references, even on failure. */
@@ -905,8 +994,8 @@ static inline PyObject *build_one(Call *c, PyObject *node, PyObject **children, 
     if (kind == TUPLE) return into_tuple(children, arity);
     if (kind == DEQUE)
         return PyObject_CallFunction(type, "NO", into_tuple(children, arity), context);
-    if (kind == DICT || (kind != CUSTOM && PyTuple_CheckExact(context)))
-        built = build_dict(c->s, node, kind, children, arity);
+    if (kind == DICT) built = build_dict(c->s, node, DICT, children, arity); /* inlined for it */
+    else if (kind != CUSTOM) built = build_dict(c->s, node, kind, children, arity);
     else if (type == c->s->namedtuple) built = build_namedtuple(c, context, children, arity);
     else built = build_custom(c, node, children, arity);
     release(children, arity);
@@ -919,46 +1008,44 @@ static inline Py_ssize_t leading_leaves(PyObject **nodes, Py_ssize_t most) {
     return run;
 }
 
-/* Uses up the call's leaves. Children gather in `pending`. A frame's `next` is its node's
- * index, and its children will lie from `start` to `end`. */
+/* Uses up the call's leaves. Children gather in `pending`. A frame has its node's `index`, and its
+ * children will lie from `start` to `end`. */
 static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
-    Vec *values = &c->pending;
-    PyObject **leaf = c->leaves.at, **last = leaf + c->leaves.size, **next = nodes, *tree = NULL;
-    Py_ssize_t end = 1; /* the top frame's */
+    if (!RESERVE(c->pending, count)) return NULL;
+    PyObject **values = c->pending.at, **leaf = c->leaves.at, **last = leaf + c->leaves.size;
+    PyObject *read = NULL; /* the node whose `arity` is at hand, as its siblings are often alike */
+    Py_ssize_t next = 0, size = 0, end = 1, arity = 0; /* `end` is that of the top frame */
     c->leaves.size = 0;
-    while (values->size < end || c->frames.size) {
-        PyObject **node, **children;
-        Py_ssize_t arity, left = nodes + count - next;
-        if (values->size == end) {
+    while (size < end || c->frames.size) {
+        PyObject **children = leaf;
+        Py_ssize_t index = next;
+        if (size == end) {
             Frame *top = &c->frames.at[--c->frames.size];
-            node = nodes + top->next, arity = end - top->start;
-            children = values->at + (values->size = top->start);
+            index = top->index, arity = end - top->start, children = values + (size = top->start);
             end = c->frames.size ? top[-1].end : 1;
-        } else if (left && *next == Py_None && leaf < last) {
-            next++;
-            if (push(values, *leaf++) < 0) goto done;
+            read = NULL;
+        } else if (next < count && nodes[next] == Py_None && leaf < last) {
+            next++, values[size++] = *leaf++;
             continue;
         } else {
-            arity = left ? arity_of(*next) : damaged();
-            if (arity < 0 || (arity >= left && damaged())) goto done;
-            node = next++, children = leaf;
-            Py_ssize_t run = leading_leaves(next, Py_MIN(arity, last - leaf));
-            if (run < arity) {
-                Frame frame = {NULL, values->size, node - nodes, end = values->size + arity};
-                if (!APPEND(c->frames, frame)) goto done;
+            if (next == count && damaged()) break;
+            if (nodes[next] != read && (arity = arity_of(read = nodes[next])) < 0) break;
+            if (arity > count - ++next && damaged()) break;
+            if (arity > last - leaf || leading_leaves(nodes + next, arity) < arity) {
+                if (!APPEND(c->frames, ((Frame){NULL, size, index, size + arity}))) break;
+                end = size + arity;
                 continue;
             }
-            leaf += run, next += run; /* most containers hold only leaves, and need no frame */
+            leaf += arity, next += arity; /* most containers hold only leaves, and need no frame */
         }
-        PyObject *built = build_one(c, *node, children, arity);
-        if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), node - nodes);
-        if (push(values, built) < 0 || tick(c, 4 + arity) < 0) goto done;
+        PyObject *built = values[size++] = build_one(c, nodes[index], children, arity);
+        if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), index);
+        if (!built || tick(c, 4 + arity) < 0) break;
     }
-    if (next == nodes + count && leaf == last) tree = values->at[--values->size];
-    else damaged();
-done:
+    int failed = PyErr_Occurred() || ((next < count || leaf < last) && damaged());
     release(leaf, last - leaf);
-    return tree;
+    c->pending.size = failed ? size : 0;
+    return failed ? NULL : values[0];
 }
 
 /* ---- Matching ---- */
@@ -1046,22 +1133,15 @@ static int up_to(Call *c, PyObject **nodes, Py_ssize_t count, PyObject *tree, Py
 
 /* ---- The module's functions ---- */
 
-static int refuse(int sound) {
-    if (!sound) PyErr_SetString(PyExc_TypeError, "wrong arguments for the C engine");
-    return !sound;
-}
-
 static PyObject *native_leaves(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 2)) return NULL;
-    Call c;
-    begin(&c, module);
-    int status = walk(&c, args[0], args[1], ONLY_LEAVES);
-    return finish(&c, status < 0 ? NULL : take(&c.leaves, into_list));
+    Call *c = refuse(nargs == 2) ? NULL : begin(module);
+    if (!c) return NULL;
+    int status = walk(c, args[0], args[1], ONLY_LEAVES);
+    return finish(c, status < 0 ? NULL : take(&c->leaves, into_list));
 }
 
-static int flatten(Call *c, PyObject *tree, PyObject *is_leaf, int with_paths) {
-    if (walk(c, tree, is_leaf, with_paths ? WITH_KEYS : WITH_NODES) < 0) return -1;
-    return with_paths ? find_paths(c) : 0;
+COLD int flatten(Call *c, PyObject *tree, PyObject *is_leaf, int with_paths) {
+    return with_paths ? walk(c, tree, is_leaf, WITH_PATHS) : walk(c, tree, is_leaf, WITH_NODES);
 }
 
 static PyObject *new_spec(Call *c, PyTypeObject *cls) {
@@ -1076,49 +1156,49 @@ static PyObject *new_spec(Call *c, PyTypeObject *cls) {
 }
 
 static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 4 && PyType_Check(args[3]) && ((PyTypeObject *)args[3])->tp_new))
-        return NULL;
-    Call c;
-    begin(&c, module);
-    if (flatten(&c, args[0], args[1], args[2] == Py_True) < 0) return finish(&c, NULL);
-    PyObject *spec = new_spec(&c, (PyTypeObject *)args[3]);
-    PyObject *list = spec && pair_up(&c) == 0 ? take(&c.leaves, into_list) : NULL;
+    int sound = nargs == 4 && PyType_Check(args[3]) && ((PyTypeObject *)args[3])->tp_new;
+    Call *c = refuse(sound) ? NULL : begin(module);
+    if (!c) return NULL;
+    if (flatten(c, args[0], args[1], args[2] == Py_True) < 0) return finish(c, NULL);
+    PyObject *spec = new_spec(c, (PyTypeObject *)args[3]);
+    PyObject *list = spec && pair_up(c) == 0 ? take(&c->leaves, into_list) : NULL;
     if (!list) Py_XDECREF(spec);
-    return finish(&c, list ? into_tuple((PyObject *[]){list, spec}, 2) : NULL);
+    return finish(c, list ? into_tuple((PyObject *[]){list, spec}, 2) : NULL);
 }
 
 static PyObject *native_unflatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 2 && PyTuple_Check(args[0]) && PyList_Check(args[1]))) return NULL;
-    Call c;
-    begin(&c, module);
-    int status = extend(&c.leaves, args[1]);
-    return finish(&c, status < 0 ? NULL : build(&c, ITEMS(args[0]), SIZE(args[0])));
+    Call *c = refuse(nargs == 3 && PyTuple_Check(args[0])) ? NULL : begin(module);
+    if (!c) return NULL;
+    PyObject *list = PyList_CheckExact(args[1]) ? Py_NewRef(args[1]) : PySequence_List(args[1]);
+    int status = list ? extend(&c->leaves, list) : -1;
+    Py_XDECREF(list);
+    if (status == 0 && PyLong_AsSsize_t(args[2]) == c->leaves.size)
+        return finish(c, build(c, ITEMS(args[0]), SIZE(args[0])));
+    if (PyErr_Occurred()) return finish(c, NULL);
+    return finish(c, PyObject_CallFunction(c->s->miscounted, "On", args[0], c->leaves.size));
 }
 
 static PyObject *native_flatten_up_to(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (refuse(nargs == 3 && PyTuple_Check(args[0]))) return NULL;
     Py_ssize_t argument = PyLong_AsSsize_t(args[2]);
-    if (argument == -1 && PyErr_Occurred()) return NULL;
-    Call c;
-    begin(&c, module);
-    int status = up_to(&c, ITEMS(args[0]), SIZE(args[0]), args[1], argument);
-    return finish(&c, status < 0 ? NULL : take(&c.others, into_list));
+    Call *c = argument == -1 && PyErr_Occurred() ? NULL : begin(module);
+    if (!c) return NULL;
+    int status = up_to(c, ITEMS(args[0]), SIZE(args[0]), args[1], argument);
+    return finish(c, status < 0 ? NULL : take(&c->others, into_list));
 }
 
 /* Calls `func` on each leaf with its path, if any, and its like in each column of `others`. */
-static int apply(Call *c, PyObject *func, PyObject *tree, Py_ssize_t width, int rebuild) {
-    c->names.size = 0;
-    if (!RESERVE(c->names, 1 + width)) return -1;
-    PyObject **row = c->names.at + 1,
-             **leaves = c->leaves.at; /* with a spare slot for the callee */
-    vectorcallfunc call = PyFunction_Check(func) ? PyVectorcall_Function(func) : NULL;
-    if (!call) call = PyObject_Vectorcall;
+HOT int apply(Call *c, PyObject *func, PyObject *tree, int first, Py_ssize_t rests, int rebuild) {
+    Py_ssize_t width = first + 1 + rests;
+    if (!RESERVE(c->names, 1 + width)) return -1; /* with a spare slot for the callee */
+    PyObject **row = c->names.at + 1, **leaves = c->leaves.at;
+    vectorcallfunc invoke = call_of(func);
     for (Py_ssize_t i = 0, count = c->leaves.size; i < count; i++) {
-        PyObject **at = row;
-        if (c->paths.size) *at++ = c->paths.at[i];
-        *at++ = leaves[i];
-        for (Py_ssize_t j = i; j < c->others.size; j += count) *at++ = c->others.at[j];
-        PyObject *value = call(func, row, width | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        if (first) row[0] = c->paths.at[i];
+        row[first] = leaves[i];
+        for (Py_ssize_t j = first + 1; j < width; j++)
+            row[j] = c->others.at[(j - first - 1) * count + i];
+        PyObject *value = invoke(func, row, width | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
         if (!value) {
             EXPLAIN(c->s->failed_leaf, "NnO", take(&c->nodes, into_tuple), i, tree);
             return -1;
@@ -1126,23 +1206,27 @@ static int apply(Call *c, PyObject *func, PyObject *tree, Py_ssize_t width, int 
         if (rebuild) Py_SETREF(leaves[i], value);
         else Py_DECREF(value);
         /* A Python function looks for signals itself; one in C may be slow and not look. */
-        if (call == PyObject_Vectorcall && (tick(c, 16) < 0 || PyErr_CheckSignals() < 0)) return -1;
+        if (invoke == PyObject_Vectorcall && (tick(c, 16) < 0 || PyErr_CheckSignals() < 0))
+            return -1;
     }
     return 0;
 }
 
 static PyObject *native_map(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 6 && PyTuple_Check(args[2]))) return NULL;
+    Call *c = refuse(nargs == 6 && PyTuple_Check(args[2])) ? NULL : begin(module);
+    if (!c) return NULL;
     PyObject *func = args[0], *tree = args[1], *rests = args[2];
     int with_paths = args[4] == Py_True, rebuild = args[5] == Py_True;
-    Call c;
-    begin(&c, module);
-    int status = flatten(&c, tree, args[3], with_paths);
+    int status = flatten(c, tree, args[3], with_paths);
     for (Py_ssize_t r = 0; status == 0 && r < SIZE(rests); r++)
-        status = up_to(&c, c.nodes.at, c.nodes.size, ITEM(rests, r), r);
-    if (status < 0 || apply(&c, func, tree, with_paths + 1 + SIZE(rests), rebuild) < 0)
-        return finish(&c, NULL);
-    return finish(&c, rebuild ? build(&c, c.nodes.at, c.nodes.size) : Py_NewRef(tree));
+        status = up_to(c, c->nodes.at, c->nodes.size, ITEM(rests, r), r);
+    if (status < 0) return finish(c, NULL);
+    /* The two usual maps get a loop of their own. */
+    if (!with_paths && rebuild && SIZE(rests) == 0) status = apply(c, func, tree, 0, 0, 1);
+    else if (!with_paths && rebuild && SIZE(rests) == 1) status = apply(c, func, tree, 0, 1, 1);
+    else status = apply(c, func, tree, with_paths, SIZE(rests), rebuild);
+    if (status < 0) return finish(c, NULL);
+    return finish(c, rebuild ? build(c, c->nodes.at, c->nodes.size) : Py_NewRef(tree));
 }
 
 static PyObject *native_equal(PyObject *Py_UNUSED(module), PyObject *const *args,
@@ -1181,9 +1265,9 @@ static int native_traverse(PyObject *module, visitproc visit, void *arg) {
 }
 
 static void native_free(void *module) {
-    PyObject **references = PyModule_GetState(module);
-    for (size_t i = 0; i < offsetof(State, max_depth) / sizeof *references; i++)
-        Py_CLEAR(references[i]);
+    State *s = PyModule_GetState(module);
+    release((PyObject **)s, offsetof(State, max_depth) / sizeof(PyObject *));
+    while (s->spare_count) discard(s->spares[--s->spare_count]);
 }
 
 #define FUNCTION(name) {#name, (PyCFunction)(void (*)(void))native_##name, METH_FASTCALL, NULL}

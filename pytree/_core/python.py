@@ -7,7 +7,7 @@ is still rebuilt as it was taken apart.
 """
 
 from collections import OrderedDict, namedtuple
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import length_hint
 from typing import Any, TypeAlias, TypeVar
 
@@ -173,9 +173,12 @@ def flatten(tree: Any, is_leaf: IsLeaf, with_paths: bool, cls: type[S], /) -> tu
     return found, spec
 
 
-def unflatten(nodes: Nodes, values: list[Any], /) -> Any:
-    """The tree that has these nodes and leaves. The caller has checked the count."""
-    return _build(nodes, values[:], {})
+def unflatten(nodes: Nodes, leaves: Iterable[Any], count: int, /) -> Any:
+    """The tree that has these nodes and leaves, of which there must be `count`."""
+    values = list(leaves)
+    if len(values) != count:
+        explain.miscounted(nodes, len(values))
+    return _build(nodes, values, {})
 
 
 def _build(nodes: Nodes, values: list[Any], known: Known) -> Any:

@@ -12,7 +12,6 @@ from .nodes import DICTS, Context, Nodes, PyTree, dict_keys
 from .preorder import subtree_end
 from .registry import spec_context
 from .spec_text import structure_text
-from .text import clip
 
 _PICKLE_VERSION = 1
 _LEAF = (None, 0, None)
@@ -270,14 +269,7 @@ class TreeSpec:
         See Also:
             :func:`tree_unflatten` is the same as a function.
         """
-        if type(leaves) is not list:
-            leaves = list(leaves)
-        if len(leaves) != self._num_leaves:
-            raise ValueError(
-                f"Got {len(leaves):,} leaves for a spec that has {self._num_leaves:,}: "
-                f"{clip(repr(self), 200)}"
-            )
-        return (python if tracing() else engine).unflatten(self._nodes, leaves)
+        return (python if tracing() else engine).unflatten(self._nodes, leaves, self._num_leaves)
 
     def to_torch(self) -> Any:
         """Return the same structure as a ``torch.utils._pytree.TreeSpec``.

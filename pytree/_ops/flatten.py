@@ -58,8 +58,8 @@ def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
     See Also:
         :meth:`TreeSpec.unflatten` is the same as a method.
     """
-    if type(treespec) is TreeSpec and type(leaves) is list and len(leaves) == treespec._num_leaves:
-        return engine.unflatten(treespec._nodes, leaves)
+    if type(treespec) is TreeSpec:
+        return engine.unflatten(treespec._nodes, leaves, treespec._num_leaves)
     return _unflatten(leaves, treespec)
 
 

@@ -156,7 +156,7 @@ def engine(choose):
 
     Hooks.meddle = meddle
     for call in (
-        lambda: native.unflatten(damaged(choose, nodes), pairs),
+        lambda: native.unflatten(damaged(choose, nodes), pairs, len(pairs)),
         lambda: native.flatten_up_to(damaged(choose, nodes), left, -1),
         lambda: native.flatten_up_to(nodes, right, -1),
         lambda: native.equal(damaged(choose, nodes), other, 0),

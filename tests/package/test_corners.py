@@ -179,3 +179,64 @@ def test_a_cycle_through_fresh_children_is_placed():
     tree.b = tree
     with pytest.raises(RecursionError, match=r"at \[1\]\[0\] is the one at the root"):
         pytree.tree_leaves(tree)
+
+
+@pytest.mark.parametrize("use", [same, iter, lambda items: items.append(0), list.clear])
+def test_an_unflatten_function_may_keep_or_change_its_list(use):
+    cls, kept = type("Keeper", (), {"__init__": lambda self, n: setattr(self, "n", n)}), []
+
+    def unflatten(children, _):
+        copy = children[:]
+        kept.append(use(children))
+        return copy
+
+    pytree.register_pytree_node(cls, lambda obj: (range(10 * obj.n, 11 * obj.n), None), unflatten)
+    sizes = [2, 2, 3, 0, 0, 3, 3]
+    expected = [[leaf + n for leaf in range(10 * size, 11 * size)] for n, size in enumerate(sizes)]
+    spec = pytree.tree_structure([cls(size) for size in sizes])
+    assert spec.unflatten(pytree.tree_leaves(expected)) == expected
+    if use in (same, iter):
+        assert [list(children) for children in kept] == expected
+
+
+def test_many_kinds_of_static_fields_in_one_tree():
+    tree = [Layer(n, act=act) for n, act in enumerate([*range(9), 0, 1, True, 1.0, 8, (1,), 3] * 2)]
+    rebuilt = pytree.tree_map(same, tree)
+    assert [(x.w, repr(x.act)) for x in rebuilt] == [(x.w, repr(x.act)) for x in tree]
+
+
+@pytest.mark.parametrize("size", [2, 7, 20, 100, 3000])
+def test_dicts_whose_keys_differ_only_in_the_middle_or_in_type(size):
+    keys = list(range(size))
+    middles = [[*keys[:1], middle, *keys[2:]] for middle in (1, True, 1.0, "a", "b", "c", 1)]
+    tree = [dict.fromkeys(own, 0) for own in middles]
+    for _ in range(3):
+        assert repr(pytree.tree_map(same, tree)) == repr(tree)
+        paths = [path for path, _ in pytree.tree_leaves_with_path(tree)]
+        assert [repr(key.key) for _, key in paths] == [repr(key) for own in middles for key in own]
+
+
+def test_one_set_of_names_as_fields_and_as_keys():
+    tree = [Point(1, 2), dict(zip(Point._fields, (3, 4), strict=True))]
+    for _ in range(2):
+        texts = [pytree.keystr(path) for path, _ in pytree.tree_leaves_with_path(tree)]
+        assert texts == ["[0].x", "[0].y", "[1]['x']", "[1]['y']"]
+
+
+def test_maps_inside_maps():
+    def nested(depth):
+        return pytree.tree_map(lambda x: nested(depth - 1) if x else x, {"a": [0], "b": depth})
+
+    expected = {"a": [0], "b": 0}
+    for depth in range(1, 12):
+        expected = {"a": [0], "b": expected}
+        assert nested(depth) == expected
+
+
+def test_a_class_that_the_registry_fails_on_is_placed():
+    class Unhashable(type):
+        __hash__ = None
+
+    with pytest.raises(TypeError, match="hash") as caught:
+        pytree.tree_leaves({"a": [1, 2, Unhashable("Odd", (), {})(), 3]})
+    assert notes(caught.value) == "while flattening the value at ['a'][2]"

@@ -41,7 +41,8 @@ def test_the_engines_agree(tree, other, is_leaf, paths):
     for call in (
         lambda e: e.leaves(tree, is_leaf),
         lambda e: e.flatten(tree, is_leaf, paths, pytree.TreeSpec),
-        lambda e: e.unflatten(spec._nodes, leaves),
+        lambda e: e.unflatten(spec._nodes, leaves, len(leaves)),
+        lambda e: e.unflatten(twin._nodes, iter(leaves), twin.num_leaves),
         lambda e: e.flatten_up_to(spec._nodes, other, -1),
         lambda e: e.equal(spec._nodes, pytree.tree_structure(tree)._nodes, len(leaves)),
         lambda e: twin.num_leaves == len(leaves) and e.equal(spec._nodes, twin._nodes, len(leaves)),
@@ -66,14 +67,14 @@ LEAVES = (None, None)
         (((list, 1, None), *LEAVES), [1]),
         (((list, -1, None), *LEAVES), [1, 2]),
         (((list, 2**62, None), *LEAVES), [1, 2]),
-        (((dict, 2, ("a",)), *LEAVES), {"a": 1, "b": 2}),
+        (((dict, 2, ("a",)), *LEAVES), {"a": 1}),
         (((dict, 2, None), *LEAVES), {"a": 1, "b": 2}),
         (((defaultdict, 2, ("a", "b")), *LEAVES), {"a": 1, "b": 2}),
     ],
 )
 def test_the_c_engine_refuses_damaged_nodes(nodes, tree):
     for call in (
-        lambda: native.unflatten(nodes, [1, 2]),
+        lambda: native.unflatten(nodes, [1, 2], 2),
         lambda: native.flatten_up_to(nodes, tree, -1),
     ):
         with pytest.raises(ValueError, match="damaged"):
@@ -83,4 +84,4 @@ def test_the_c_engine_refuses_damaged_nodes(nodes, tree):
 @pytest.mark.parametrize("node", [(Layer, 2, ()), (Layer, 2, (("w", "w"), ())), (Point, 2, None)])
 def test_the_c_engine_builds_no_class_from_a_damaged_context(node):
     with pytest.raises((ValueError, TypeError, IndexError)):
-        native.unflatten((node, *LEAVES), [1, 2])
+        native.unflatten((node, *LEAVES), [1, 2], 2)
