@@ -17,11 +17,11 @@
 #error "The C engine relies on the GIL. A free-threaded Python uses the Python engine instead."
 #endif
 
-#define SMALL_ARITY 32   /* list and tuple nodes below this size are made once */
-#define INDEX_KEYS 16384 /* and so are the first SequenceKeys, when they are needed */
+#define SMALL_ARITY 32   /* list and tuple nodes below this size are made once, when needed */
+#define INDEX_KEYS 16384 /* and so are the first SequenceKeys */
 #define PATHS 16384      /* slots in the lasting cache of short paths */
 #define SHAPES 8192      /* slots in the lasting cache of what is made from a few names */
-#define LEAF_TYPES 256   /* slots in a call's cache of the types of leaves */
+#define LEAF_TYPES 1024  /* slots in a call's cache of the types of leaves */
 #define RECENT 4         /* nodes that a call keeps for each class */
 #define SPARE_CALLS 4    /* Calls that are kept, with their stacks, for the next ones */
 #define PATIENCE 262144  /* children that are handled between two looks for signals */
@@ -31,7 +31,7 @@
 #define COLD static Py_NO_INLINE
 #define ITEM PyTuple_GET_ITEM
 #define SIZE PyTuple_GET_SIZE
-#define ITEMS(tuple) (&ITEM(tuple, 0))
+#define ITEMS PySequence_Fast_ITEMS
 #define TYPE(obj) ((PyObject *)Py_TYPE(obj))
 #define SLOT(pointer, count) (((uintptr_t)(pointer) * 0x9E3779B97F4A7C15u >> 40) % (count))
 
@@ -56,7 +56,7 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
     X("pytree._core.children", reordered) X("pytree._core.explain", miscounted)
 #define STRINGS(X) \
     X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(__new__) X(__init__) \
-    X(namedtuple_) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
+    X(_tuple_new) X(__spec__) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
 
@@ -106,7 +106,7 @@ static inline int push(Vec *v, PyObject *obj) {
 HOT int extend(Vec *v, PyObject *sequence) {
     Py_ssize_t count = PySequence_Fast_GET_SIZE(sequence);
     if (!RESERVE(*v, count)) return -1;
-    PyObject **from = PySequence_Fast_ITEMS(sequence), **to = v->at + v->size;
+    PyObject **from = ITEMS(sequence), **to = v->at + v->size;
     v->size += count;
     for (Py_ssize_t i = 0; i < count; i++) to[i] = Py_NewRef(from[i]);
     return 0;
@@ -332,10 +332,11 @@ static PyObject *plain_fields(State *s, PyTypeObject *cls) {
     int found = 0;
     while (found < 4 && (parts[found] = PyObject_GetAttr((PyObject *)cls, parts[found]))) found++;
     if (found < 4 && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
-    PyObject *home = found == 4 && PyFunction_Check(*parts) ? PyFunction_GetModule(*parts) : NULL;
-    int plain = home && PyUnicode_Check(home) && PyTuple_CheckExact(parts[1]) &&
-                PyCallable_Check(parts[2]) && PyCallable_Check(parts[3]) &&
-                PyUnicode_Tailmatch(home, s->str_namedtuple_, 0, PY_SSIZE_T_MAX, -1) == 1;
+    /* namedtuple's own __new__ is told by its globals, for functools.wraps copies its names. */
+    PyObject *home = found == 4 && PyFunction_Check(*parts) ? PyFunction_GetGlobals(*parts) : NULL;
+    int plain = home && PyTuple_CheckExact(parts[1]) && PyCallable_Check(parts[2]) &&
+                PyCallable_Check(parts[3]) && PyDict_Contains(home, s->str__tuple_new) == 1 &&
+                PyDict_Contains(home, s->str___spec__) == 0;
     for (Py_ssize_t i = 0; plain && i < SIZE(parts[1]); i++)
         plain = PyUnicode_CheckExact(ITEM(parts[1], i));
     PyObject *fields = plain ? Py_NewRef(parts[1]) : NULL;
@@ -415,7 +416,9 @@ HOT Py_ssize_t leaf_run(Call *c, PyObject **objects, Py_ssize_t count, int with_
 
 /* Whether a key may be kept after the call: it is small and refers to nothing. */
 static inline int is_name(PyObject *key) {
-    return PyUnicode_CheckExact(key) ? PyUnicode_GET_LENGTH(key) <= 200 : PyLong_CheckExact(key);
+    int large = 1;
+    if (PyLong_CheckExact(key)) PyLong_AsLongLongAndOverflow(key, &large);
+    return PyUnicode_CheckExact(key) ? PyUnicode_GET_LENGTH(key) <= 200 : !large;
 }
 
 /* The first of the two places in which these names may be. */
@@ -522,9 +525,11 @@ HOT int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyObject **no
     Py_ssize_t arity = PySequence_Fast_GET_SIZE(obj);
     if (extend(out, obj) < 0) return -1;
     if (!node) return 0;
-    *node = arity < SMALL_ARITY ? Py_NewRef(c->s->small[kind == TUPLE][arity])
-                                : new_node(TYPE(obj), arity, Py_NewRef(Py_None));
-    return *node ? 0 : -1;
+    PyObject **kept = arity < SMALL_ARITY ? &c->s->small[kind == TUPLE][arity] : NULL;
+    if (kept && *kept) *node = Py_NewRef(*kept);
+    else if (!(*node = new_node(TYPE(obj), arity, Py_NewRef(Py_None)))) return -1;
+    else if (kept) Py_XSETREF(*kept, Py_NewRef(*node));
+    return 0;
 }
 
 /* Makes a node one of the class's recent ones, and returns it borrowed. Takes `context`. */
@@ -839,7 +844,7 @@ HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
 
 /* Replaces each leaf with the pair of its path and itself. In a large tree the pairs are tracked
  * only once all are made, or the collector would scan them again and again to no purpose. */
-static int pair_up(Call *c) {
+COLD int pair_up(Call *c) {
     PyObject **leaves = c->leaves.at, **paths = c->paths.at;
     Py_ssize_t made = 0, count = c->paths.size, large = count >= LARGE;
     for (; made < count && (!large || tick(c, 4) == 0); made++) {
@@ -927,12 +932,21 @@ HOT int suits_fields(PyObject *fields, PyObject *context, Py_ssize_t arity) {
     return 1;
 }
 
-/* An instance with these values in the fields of these names. The slot before them is spare. */
-HOT PyObject *instantiate(Call *c, Class *known, PyObject *names, PyObject **values) {
-    PyObject *init = known->maker;
-    PyObject *obj = values[-1] =
-        PyBaseObject_Type.tp_new((PyTypeObject *)known->cls, c->s->empty, NULL);
+HOT PyObject *build_fields(Call *c, Class *known, PyObject *context, PyObject **children) {
+    PyObject *fields = ITEM(known->def, DEF_FIELDS), *names = ITEM(fields, F_ARGUMENTS);
+    Py_ssize_t arity = SIZE(ITEM(context, PRESENT)), dynamic = SIZE(ITEM(fields, F_NAMES));
+    if (!RESERVE(c->names, 1 + SIZE(names))) return NULL;
+    if (arity == dynamic) Py_INCREF(names);
+    else if ((names = PySequence_Concat(ITEM(context, PRESENT), ITEM(context, ABSENT))))
+        Py_SETREF(names, PySequence_Concat(names, ITEM(fields, F_STATIC)));
+    if (!names) return NULL;
+    PyObject **values = c->names.at + 1, *init = known->maker;
+    for (Py_ssize_t i = 0; i < dynamic; i++) values[i] = i < arity ? children[i] : Py_None;
+    for (Py_ssize_t i = dynamic; i < SIZE(names); i++)
+        values[i] = ITEM(ITEM(context, STATIC_VALUES), i - dynamic);
+    PyObject *obj = PyBaseObject_Type.tp_new((PyTypeObject *)known->cls, c->s->empty, NULL);
     if (obj && init != Py_True) { /* cls(**fields), without packing the keywords into a dict */
+        values[-1] = obj;
         PyObject *result = call_of(init)(init, values - 1, 1, SIZE(names) ? names : NULL);
         if (result && result != Py_None)
             PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
@@ -942,26 +956,7 @@ HOT PyObject *instantiate(Call *c, Class *known, PyObject *names, PyObject **val
     }
     for (Py_ssize_t i = 0; obj && init == Py_True && i < SIZE(names); i++)
         if (PyObject_GenericSetAttr(obj, ITEM(names, i), values[i]) < 0) Py_CLEAR(obj);
-    return obj;
-}
-
-HOT PyObject *build_fields(Call *c, Class *known, PyObject *fields, PyObject *context,
-                           PyObject **children) {
-    PyObject *names = Py_NewRef(ITEM(fields, F_ARGUMENTS));
-    Py_ssize_t arity = SIZE(ITEM(context, PRESENT)), dynamic = SIZE(ITEM(fields, F_NAMES));
-    if (arity < dynamic) {
-        Py_SETREF(names, PySequence_Concat(ITEM(context, PRESENT), ITEM(context, ABSENT)));
-        if (names) Py_SETREF(names, PySequence_Concat(names, ITEM(fields, F_STATIC)));
-    }
-    PyObject *obj = NULL;
-    if (names && RESERVE(c->names, 1 + SIZE(names))) {
-        PyObject **values = c->names.at + 1;
-        for (Py_ssize_t i = 0; i < dynamic; i++) values[i] = i < arity ? children[i] : Py_None;
-        for (Py_ssize_t i = dynamic; i < SIZE(names); i++)
-            values[i] = ITEM(ITEM(context, STATIC_VALUES), i - dynamic);
-        obj = instantiate(c, known, names, values);
-    }
-    Py_XDECREF(names);
+    Py_DECREF(names);
     return obj;
 }
 
@@ -969,9 +964,8 @@ HOT PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssiz
     PyObject *context = ITEM(node, NODE_CONTEXT);
     Class *known = class_of(c, ITEM(node, NODE_TYPE));
     if (!known || (!known->invoke && find_maker(c->s, known) < 0)) return NULL;
-    PyObject *fields = ITEM(known->def, DEF_FIELDS);
-    if (known->maker && suits_fields(fields, context, arity))
-        return build_fields(c, known, fields, context, children);
+    if (known->maker && suits_fields(ITEM(known->def, DEF_FIELDS), context, arity))
+        return build_fields(c, known, context, children);
     /* Few functions keep their list, so the next one can have it, as zip() does with its tuple. */
     if (!c->list || Py_REFCNT(c->list) > 1 || PyList_GET_SIZE(c->list) != arity) {
         Py_XSETREF(c->list, into_list(children, arity));
@@ -1102,8 +1096,7 @@ static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj
     return same;
 }
 
-/* Adds to `others` the subtrees at the leaves of `nodes`. The rest wait in `pending`, last first.
- */
+/* Adds to `others` the subtrees at the leaves of `nodes`. `pending` has the rest, last first. */
 static int up_to(Call *c, PyObject **nodes, Py_ssize_t count, PyObject *tree, Py_ssize_t argument) {
     Vec *pending = &c->pending;
     Py_ssize_t index = 0;
@@ -1144,25 +1137,19 @@ COLD int flatten(Call *c, PyObject *tree, PyObject *is_leaf, int with_paths) {
     return with_paths ? walk(c, tree, is_leaf, WITH_PATHS) : walk(c, tree, is_leaf, WITH_NODES);
 }
 
-static PyObject *new_spec(Call *c, PyTypeObject *cls) {
-    PyObject *nodes = take(&c->nodes, into_tuple);
-    PyObject *count = nodes ? PyLong_FromSsize_t(c->leaves.size) : NULL;
-    PyObject *spec = count ? cls->tp_new(cls, c->s->empty, NULL) : NULL;
-    if (spec && (PyObject_GenericSetAttr(spec, c->s->str__nodes, nodes) < 0 ||
-                 PyObject_GenericSetAttr(spec, c->s->str__num_leaves, count) < 0))
-        Py_CLEAR(spec);
-    release((PyObject *[]){nodes, count}, 2);
-    return spec;
-}
-
 static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    int sound = nargs == 4 && PyType_Check(args[3]) && ((PyTypeObject *)args[3])->tp_new;
-    Call *c = refuse(sound) ? NULL : begin(module);
+    PyTypeObject *cls = nargs == 4 && PyType_Check(args[3]) ? (PyTypeObject *)args[3] : NULL;
+    Call *c = refuse(cls && cls->tp_new) ? NULL : begin(module);
     if (!c) return NULL;
     if (flatten(c, args[0], args[1], args[2] == Py_True) < 0) return finish(c, NULL);
-    PyObject *spec = new_spec(c, (PyTypeObject *)args[3]);
-    PyObject *list = spec && pair_up(c) == 0 ? take(&c->leaves, into_list) : NULL;
-    if (!list) Py_XDECREF(spec);
+    PyObject *nodes = take(&c->nodes, into_tuple), *list = NULL;
+    PyObject *count = nodes ? PyLong_FromSsize_t(c->leaves.size) : NULL;
+    PyObject *spec = count ? cls->tp_new(cls, c->s->empty, NULL) : NULL;
+    if (spec && PyObject_GenericSetAttr(spec, c->s->str__nodes, nodes) == 0 &&
+        PyObject_GenericSetAttr(spec, c->s->str__num_leaves, count) == 0 &&
+        (!c->paths.size || pair_up(c) == 0))
+        list = take(&c->leaves, into_list);
+    release((PyObject *[]){nodes, count, list ? NULL : spec}, 3);
     return finish(c, list ? into_tuple((PyObject *[]){list, spec}, 2) : NULL);
 }
 
@@ -1248,11 +1235,6 @@ static int native_exec(PyObject *module) {
 #define INTERN(name) if (!(s->str_##name = PyUnicode_InternFromString(#name))) return -1;
     IMPORTS(IMPORT)
     STRINGS(INTERN)
-    PyObject *types[] = {(PyObject *)&PyList_Type, (PyObject *)&PyTuple_Type};
-    for (int kind = 0; kind < 2; kind++)
-        for (int arity = 0; arity < SMALL_ARITY; arity++)
-            if (!(s->small[kind][arity] = new_node(types[kind], arity, Py_NewRef(Py_None))))
-                return -1;
     s->max_depth = PyLong_AsSsize_t(s->MAX_DEPTH);
     return s->max_depth >= 0 && (s->empty = PyTuple_New(0)) ? 0 : -1;
 }

@@ -2,6 +2,9 @@
 
 import collections
 import dataclasses
+import functools
+import sys
+import types
 
 import pytest
 from corpus import Layer, Pair, Point
@@ -240,3 +243,20 @@ def test_a_class_that_the_registry_fails_on_is_placed():
     with pytest.raises(TypeError, match="hash") as caught:
         pytree.tree_leaves({"a": [1, 2, Unhashable("Odd", (), {})(), 3]})
     assert notes(caught.value) == "while flattening the value at ['a'][2]"
+
+
+@pytest.mark.parametrize("module", ["shapes", "namedtuple_utils"])
+@pytest.mark.parametrize("decorate", [same, functools.wraps(Point.__new__)])
+def test_a_namedtuple_s_own_constructor_runs_whatever_its_names(module, decorate):
+    home = types.ModuleType(module)
+    home._tuple_new = tuple.__new__
+    new = eval("lambda cls, x, y: _tuple_new(cls, (x, 10 * y))", vars(home))
+    cls = type("Scaled", (Point,), {"__new__": decorate(new)})
+    assert pytree.tree_map(same, cls(1, 2)) == (1, 200)
+
+
+def test_a_huge_number_that_was_a_key_is_not_kept():
+    key = int.from_bytes(b"\xff" * 10_000)
+    before = sys.getrefcount(key)
+    pytree.tree_map_with_path(lambda _, x: x, dict.fromkeys([key, *"abcdef"], 0))
+    assert sys.getrefcount(key) == before
