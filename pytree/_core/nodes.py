@@ -105,8 +105,8 @@ NAMEDTUPLE = BUILTINS[namedtuple]
 def dict_keys(node: Node) -> tuple[Any, ...]:
     """The keys of a node that is one of the three dicts."""
     kind, _, context = node
-    keys: tuple[Any, ...] = context[1] if kind is defaultdict else context
-    return keys
+    _, keys = context if kind is defaultdict else (None, context)
+    return keys  # type: ignore[no-any-return]
 
 
 def node_class(node: Node) -> Any:
@@ -119,6 +119,12 @@ def type_name(node: Node) -> str:
     """The name of the class that a node rebuilds."""
     cls = node_class(node)
     return printable(str(getattr(cls, "__name__", cls)))
+
+
+def fixed_fields(context: Context) -> dict[str, Any]:
+    """The fields that the context of a dataclass holds: those that are None, and static ones."""
+    _, absent, *static = context
+    return dict.fromkeys(absent) | dict(zip(*static, strict=True))
 
 
 def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:
@@ -137,7 +143,8 @@ def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:
 def public_context(kind: Any, context: Any, nodedef: NodeDef | None) -> Context:
     """A context in torch's form, with fresh lists where a node holds tuples."""
     if kind is defaultdict:
-        return [context[0], list(context[1])]
+        factory, keys = context
+        return [factory, list(keys)]
     if kind in DICTS:
         return context[0].context if context and type(context[0]) is NoKey else list(context)
     if nodedef is not None and nodedef.fields is not None:

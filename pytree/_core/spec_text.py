@@ -7,7 +7,7 @@ from typing import Any
 from .carried import Carried
 from .describe import describe, prefix
 from .keys import MappingKey
-from .nodes import DICTS, Node, Nodes, dict_keys, type_name
+from .nodes import DICTS, Node, Nodes, dict_keys, fixed_fields, type_name
 from .preorder import arities, preorder
 from .registry import lookup, spec_keys
 from .text import printable
@@ -22,9 +22,9 @@ def punctuation(
     """
     kind, arity, context = node
     if kind in DICTS:
-        labels = [
-            f"{k!r}: " if type(k) is str else prefix(MappingKey(k)) for k in dict_keys(node)[:shown]
-        ]
+        labels = []
+        for key in (context if kind is dict else dict_keys(node))[:shown]:
+            labels.append(f"{key!r}: " if type(key) is str else prefix(MappingKey(key)))
         if kind is defaultdict:
             factory, _ = context
             name = printable(str(getattr(factory, "__name__", factory)))
@@ -49,9 +49,7 @@ def settings(node: Node) -> list[str]:
     nodedef = lookup(kind)
     if nodedef is None or nodedef.fields is None:
         return [f"context={describe(context)}"]
-    _, absent, *static = context
-    pairs = [*dict.fromkeys(absent).items(), *zip(*static, strict=True)]
-    return [f"{printable(name)}={describe(value)}" for name, value in pairs]
+    return [f"{printable(name)}={describe(value)}" for name, value in fixed_fields(context).items()]
 
 
 def constant_text(node: Node) -> str | None:

@@ -1,41 +1,32 @@
 """The printer: trees as text that wraps to a width."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TextIO
+from collections.abc import Mapping, Sequence
+from typing import Any, TextIO
 
 from .._arrays import facts
 from .._core.attributes import SCALARS, contents
-from .._core.children import Level, entries
+from .._core.children import entries
 from .._core.describe import describe, own_text
 from .._core.errors import located
 from .._core.keys import GetAttrKey
-from .._core.nodes import MAX_DEPTH, IsLeaf, NodeDef, PyTree
+from .._core.nodes import MAX_DEPTH, IsLeaf, Node, NodeDef, PyTree
 from .._core.registry import LEAVES, NODES, lookup
 from .._core.spec_text import punctuation
 from .._core.text import class_name, clip, name_of, printable_lines
 from .._core.walk import Branches, visit_all
 
-_INDENT = 2
+_INDENT = "  "
 _MAX_INDENT = 64  # past this, a deep tree's text would grow with the square of its depth
 _MAX_TEXT = 200
+_MAX_BITS = 600  # of an integer whose text is within that
 
 
-class _Block(NamedTuple):
-    """A container before line breaks are chosen."""
-
-    opening: str
-    labels: list[str]
-    # Each child's text, or its block's number: Python 3.13 frees nested ones by recursion.
-    items: list[Any]
-    closing: str
-
-
-def _parts(obj: Any, nodedef: NodeDef | None) -> Level | str | None:
+def _parts(obj: Any, nodedef: NodeDef | None) -> tuple[Node, Sequence[Any], list[Any]] | str | None:
     """The parts that a value shows, or the text that a hook or an array gives, or neither."""
     cls = type(obj)
     if cls is dict or cls is list or cls is tuple:  # the common case, which needs no key objects
         children = list(obj.values() if cls is dict else obj)
-        return Level((cls, len(children), tuple(obj) if cls is dict else None), (), children)
+        return (cls, len(children), tuple(obj) if cls is dict else None), (), children
     definition = nodedef or LEAVES.get(cls)
     if definition is not None and definition.pretty is not None:
         shown = definition.pretty(obj)
@@ -47,100 +38,87 @@ def _parts(obj: Any, nodedef: NodeDef | None) -> Level | str | None:
                 f"not {describe(shown)}."
             )
         keys = [GetAttrKey(str(name)) for name in shown]
-        return Level((cls, len(keys), None), keys, list(shown.values()))
+        return (cls, len(keys), None), keys, list(shown.values())
     if nodedef is not None and not nodedef.constant:
         return entries(obj, nodedef)
     if facts.is_shaped(obj) and not facts.is_numpy_scalar(obj):
         return facts.array_text(obj)
-    inside = contents(obj)  # the repr of such a value would print the arrays inside it
-    return inside and Level((cls, len(inside[0]), None), *inside)
+    if inside := contents(obj):  # the repr of such a value would print the arrays inside it
+        own, values = inside
+        return (cls, len(own), None), own, values
+    return None
 
 
-def _blocks(
-    tree: PyTree, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
-) -> list[_Block]:
-    """A block for each container, in pre-order, after one that holds the root."""
-    blocks = [_Block("", [""], [None], "")]
-    above: dict[int, Any] = {}  # the containers on the way down, by id
-    gaps = [(blocks[0].items, iter([0]))]  # their items, and the positions that are still to fill
-    plain = {cls for cls in SCALARS if cls is not str and cls not in LEAVES and cls not in NODES}
+class _Printer:
+    """Writes the lines of a tree. Each ends with a comma, or opens a container.
 
-    def visit(obj: Any, path: list[Any]) -> Branches | None:
-        while len(above) > len(path):
-            above.popitem()
-            gaps.pop()
-        (siblings, places), nodedef = gaps[-1], lookup(type(obj))
-        seen = f"<cycle: {class_name(obj)}>" if id(obj) in above else _parts(obj, nodedef)
-        if seen is None:
-            seen = own_text(obj) if max_children is None else clip(own_text(obj), _MAX_TEXT)
+    A container is first given a line for each child. If it turns out to fit one line, that takes
+    their place.
+    """
+
+    def __init__(self, width: int, children: int | None, depth: int | None, is_leaf: IsLeaf):
+        self.width, self.is_leaf = width, is_leaf
+        self.max_children, self.max_depth = children, depth
+        self.plain = {c for c in SCALARS if c is not str and c not in LEAVES and c not in NODES}
+        self.lines: list[str] = []
+        # For the innermost open container: what stands before each child that is to come, each
+        # child's text on one line (a newline if it cannot have one), and the children's indent.
+        self.labels, self.texts, self.indent = iter([""]), list[str](), ""
+        self.open: dict[int, tuple[Any, ...]] = {}  # by id, with what `close` needs
+
+    def visit(self, obj: Any, path: list[Any]) -> Branches | None:
+        while len(self.open) > len(path):
+            self.close()
+        label, cls, plain, indent = next(self.labels), type(obj), self.plain, self.indent
+        if cls in plain and (cls is not int or obj.bit_length() < _MAX_BITS):
+            seen: Any = repr(obj)
+        elif id(obj) in self.open:
+            seen = f"<cycle: {class_name(obj)}>"
+        elif (seen := _parts(obj, nodedef := lookup(cls))) is None:
+            seen = own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
         if isinstance(seen, str):
-            siblings[next(places)] = seen
+            self.texts.append(text := label + seen)
+            self.lines.append(f"{indent}{text},".replace("\n", "\n" + indent))
             return None
         node, keys, children = seen
-        shown = 0 if len(path) == max_depth else max_children
-        opening, labels, closing = punctuation(node, keys, shown)
-        # Most leaves need only repr, and a visit to each would be most of the time.
-        items = [
-            repr(x) if type(x) in plain and (type(x) is not int or x.bit_length() < 600) else None
-            for x in children[:shown]
-        ]
-        if len(items) < len(children):
-            labels.append("")
-            items.append(f"... {len(children) - len(items):,} more")
-        is_opaque = nodedef is None or (is_leaf is not None and is_leaf(obj))
-        if is_opaque and not getattr(nodedef or LEAVES.get(type(obj)), "pretty", None):
+        limit = 0 if len(path) == self.max_depth else self.max_children
+        opening, labels, closing = punctuation(node, keys, limit)
+        is_opaque = nodedef is None or (self.is_leaf is not None and self.is_leaf(obj))
+        if is_opaque and not getattr(nodedef or LEAVES.get(cls), "pretty", None):
             opening, closing = "<" + opening, closing + ">"
-        siblings[next(places)] = len(blocks)
-        blocks.append(_Block(opening, labels, items, closing))
-        if None not in items and len(path) < MAX_DEPTH:  # past that, the walk must refuse it
-            return None
-        rest = [position for position, item in enumerate(items) if item is None]
-        above[id(obj)] = obj
-        gaps.append((items, iter(rest)))
-        return [keys[n] for n in rest] if keys else rest, [children[n] for n in rest]
-
-    visit_all(tree, visit)
-    return blocks
-
-
-def _single_lines(blocks: list[_Block], width: int) -> dict[int, str]:
-    """The blocks that fit one line."""
-    lines: dict[int, str] = {}
-    for number in reversed(range(len(blocks))):
-        line, labels, items, closing = blocks[number]
-        comma = ""
-        for label, item in zip(labels, items):  # noqa: B905 (a keyword is slow)
-            text = lines.get(item) if type(item) is int else item
-            if text is None or len(line := f"{line}{comma}{label}{text}") > width or "\n" in line:
+        frame, more = (len(self.lines), label + opening, closing), []
+        self.lines.append(f"{indent}{label}{opening}")
+        if len(labels) < len(children):
+            children, more = children[:limit], [f"... {len(children) - len(labels):,} more"]
+        texts: list[str] = []
+        for child in children:  # most need only repr, and a visit to each would be most of the time
+            if type(child) not in plain or (type(child) is int and child.bit_length() >= _MAX_BITS):
                 break
-            comma = ", "
-        else:
-            lines[number] = line + closing
-    return lines
+            texts.append(f"{labels[len(texts)]}{child!r}")
+        if len(texts) == len(children) and len(path) < MAX_DEPTH:  # past that, the walk must refuse
+            self.end(frame, [], texts + more)
+            return None
+        self.open[id(obj)] = obj, frame, more, (self.labels, self.texts, indent)
+        self.labels, self.texts, self.indent = iter(labels), [], (indent + _INDENT)[:_MAX_INDENT]
+        return keys, children
 
+    def close(self) -> None:
+        _, (_, frame, more, outer) = self.open.popitem()
+        texts, (self.labels, self.texts, self.indent) = self.texts, outer
+        self.end(frame, texts, more)
 
-def _lay_out(blocks: list[_Block], width: int) -> str:
-    single, lines = _single_lines(blocks, width), []
-    stack: list[tuple[Iterator[tuple[str, Any]], str]] = [(iter([("", blocks[0].items[0])]), "")]
-    while stack:
-        indent = " " * min(_INDENT * (len(stack) - 1), _MAX_INDENT)
-        comma, newline = "," if len(stack) > 1 else "", "\n" + indent
-        for label, item in stack[-1][0]:
-            if isinstance(item, str):
-                lines.append(f"{indent}{label}{item}{comma}".replace("\n", newline))
-                continue
-            opening, labels, items, closing = blocks[item]
-            text = f"{indent}{label}{single.get(item)}{comma}"
-            if item in single and (len(text) <= width or not labels):
-                lines.append(text)
-                continue
-            lines.append(indent + label + opening)
-            rows = zip(labels, items, strict=True)
-            stack.append((rows, indent + closing.lstrip(",") + comma))
-            break
+    def end(self, frame: tuple[int, str, str], written: list[str], last: list[str]) -> None:
+        """Finish a container, given the texts of the children that have a line and of the rest."""
+        (start, opening, closing), indent = frame, self.indent
+        line = f"{opening}{', '.join(written + last)}{closing}"
+        room = self.width - len(indent) - (indent != "")  # the root has no comma
+        if (len(line) <= room and "\n" not in line) or not (written or last):
+            self.lines[start:] = [f"{indent}{line},"]
         else:
-            lines.append(stack.pop()[1])
-    return "\n".join(lines[:-1])
+            inner = (indent + _INDENT)[:_MAX_INDENT]
+            self.lines += [f"{inner}{text}," for text in last]
+            self.lines.append(f"{indent}{closing.lstrip(',')},")
+        self.texts.append(line if len(line) <= self.width else "\n")
 
 
 def tree_pformat(
@@ -182,7 +160,11 @@ def tree_pformat(
     for name, limit in (("width", width), ("max_children", max_children), ("max_depth", max_depth)):
         if limit is not None and limit < 0:
             raise ValueError(f"{name} cannot be negative, but is {limit}.")
-    return _lay_out(_blocks(tree, max_children, max_depth, is_leaf), width)
+    printer = _Printer(width, max_children, max_depth, is_leaf)
+    visit_all(tree, printer.visit)
+    while printer.open:
+        printer.close()
+    return "\n".join(printer.lines)[:-1]
 
 
 def tree_pprint(
