@@ -93,15 +93,21 @@ def raw_shape(array: Any) -> tuple[tuple[int, ...], int]:
     return tuple(array.shape), array.dtype.itemsize
 
 
-def _block(tensor: Any) -> memoryview:
-    """The memory of a contiguous tensor. The only place where an address is used."""
+def own_bytes(tensor: Any) -> memoryview | None:
+    """A tensor's memory, if that is just its elements. The only place where an address is used."""
     address = memory.owned_address(tensor)
     if address is None:
-        raise located(_NOT_REAL)
+        return None
     # Through ctypes, because .numpy() would make the tensor unable to be resized ever after.
     block: Any = (ctypes.c_char * tensor.nbytes).from_address(address)
     block.owner = tensor
     return memoryview(block).cast("B")
+
+
+def _block(tensor: Any) -> memoryview:
+    if (block := own_bytes(tensor)) is None:
+        raise located(_NOT_REAL)
+    return block
 
 
 def to_bytes(array: Any) -> memoryview:
@@ -109,10 +115,12 @@ def to_bytes(array: Any) -> memoryview:
     if not facts.elements(array):
         return memoryview(b"")
     if facts.library(array) == "torch":
-        torch = sys.modules["torch"]
+        if block := own_bytes(array.detach()):
+            return block
         tensor = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
-        tensor = tensor if type(tensor) is torch.Tensor else tensor.as_subclass(torch.Tensor)
-        return _block(tensor if memory.owned_address(tensor) else tensor.clone())
+        plain = sys.modules["torch"].Tensor
+        tensor = tensor if type(tensor) is plain else tensor.as_subclass(plain)
+        return own_bytes(tensor) or _block(tensor.clone())
     if facts.is_key(array):
         array = sys.modules["jax"].random.key_data(array)
     dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype

@@ -26,9 +26,9 @@ class Gap(NamedTuple):
 
     def plus(self, other: "Gap", offset: int = 0) -> "Gap":
         """The gap over both sets of elements. `offset` is where the other's begin."""
-        moved = other._replace(position=other.position + offset)
-        worst = moved if other.largest > self.largest or not self.number else self
-        return worst._replace(number=self.number + other.number)
+        is_worse = other.largest > self.largest or not self.number
+        _, largest, position, left, right = other if is_worse else self
+        return Gap(self.number + other.number, largest, position + offset * is_worse, left, right)
 
 
 class Tolerance(NamedTuple):
@@ -111,11 +111,8 @@ def _integer_gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
     gaps = (numpy.maximum(a, b) - numpy.minimum(a, b)).view(f"u{a.itemsize}")
     if tolerance.rtol:
         return gaps * (gaps > tolerance.limit(b.astype("float64")))
-    return (
-        gaps * (gaps > int(min(tolerance.atol, 2 ** (8 * a.itemsize) - 1)))
-        if tolerance.atol
-        else gaps
-    )
+    limit = int(min(tolerance.atol, 2 ** (8 * a.itemsize) - 1))
+    return gaps * (gaps > limit) if limit else gaps
 
 
 def _number_gaps(a: Any, b: Any, tolerance: Tolerance) -> Any:
@@ -194,12 +191,10 @@ def _piece_gap(a: Any, b: Any, tolerance: Tolerance) -> Gap:
 
 def plainly_equal(left: Any, right: Any) -> bool:
     """Whether two plain tensors have the very same bits, in one step. False says nothing."""
-    sides = left, right
-    if not all(facts.library(t) == "torch" and memory.owned_address(t) for t in sides):
-        return False
-    if left.shape != right.shape or any(t.is_conj() or t.is_neg() or t.is_quantized for t in sides):
-        return False
-    return _identical(left.view(-1), right.view(-1))
+    for side in (left, right):
+        if facts.library(side) != "torch" or not memory.owned_address(side) or side.is_quantized:
+            return False
+    return left.shape == right.shape and _identical(left.ravel(), right.ravel())
 
 
 def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], Any]) -> Gap:

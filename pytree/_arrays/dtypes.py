@@ -16,6 +16,7 @@ _TEXT_OR_TIME = re.compile(r"[<|][SUMm]\d+(\[\w+\])?")
 _SCALAR_TYPE = re.compile(r"(c?longdouble|u?longlong|str|bytes|object|(date|time)\w+)_?")
 
 
+@functools.lru_cache(256)
 def torch_dtype(name: str) -> Any:
     """The torch dtype of that name."""
     torch = importlib.import_module("torch")

@@ -11,6 +11,7 @@ from .._core.text import class_name
 from .libraries import loaded
 from .stored import StoredArray
 
+_LAZY = "torch.nn.parameter", "UninitializedTensorMixin"
 # The commonest classes, which grows by torch's and NumPy's own as they are met.
 _LIBRARIES: dict[type, str | None] = {**dict.fromkeys(SCALARS), StoredArray: "stored"}
 
@@ -21,7 +22,7 @@ def library(obj: Any) -> str | None:
         return _LIBRARIES[type(obj)]
     for module, name in (("torch", "Tensor"), ("numpy", "ndarray"), ("jax", "Array")):
         if isinstance(obj, loaded(module, name)):
-            if type(obj) is loaded(module, name):
+            if type(obj) is loaded(module, name) or type(obj) is loaded("torch.nn", "Parameter"):
                 _LIBRARIES[type(obj)] = module
             return module
     return "numpy" if is_numpy_scalar(obj) else None
@@ -29,13 +30,13 @@ def library(obj: Any) -> str | None:
 
 def is_numpy_scalar(obj: Any) -> bool:
     """Whether a value is one of NumPy's scalars."""
-    return isinstance(obj, loaded("numpy", "generic"))
+    return type(obj) not in _LIBRARIES and isinstance(obj, loaded("numpy", "generic"))
 
 
 def is_shaped(obj: Any) -> bool:
     """Whether a value is an array, or has a shape and a dtype as JAX's ShapeDtypeStruct does."""
-    if library(obj) or type(obj) in SCALARS or isinstance(obj, (type, Mapping)):
-        return library(obj) is not None
+    if (source := library(obj)) or type(obj) in SCALARS or isinstance(obj, (type, Mapping)):
+        return source is not None
     try:
         return obj.dtype is not None and all(isinstance(size, int) for size in obj.shape)
     except Exception:  # any object may be asked, and its __getattr__ may raise anything
@@ -44,7 +45,7 @@ def is_shaped(obj: Any) -> bool:
 
 def is_uninitialised(array: Any) -> bool:
     """Whether a tensor belongs to a lazy module that has not run yet, and so has no shape."""
-    return isinstance(array, loaded("torch.nn.parameter", "UninitializedTensorMixin"))
+    return type(array) not in _LIBRARIES and isinstance(array, loaded(*_LAZY))
 
 
 def is_key(array: Any) -> bool:

@@ -1,5 +1,6 @@
 """Which array libraries are here, and whether they are new enough. None is imported to find out."""
 
+import functools
 import re
 import sys
 from typing import Any
@@ -17,10 +18,14 @@ def _version(library: str) -> str:
     return str(getattr(sys.modules.get(library), "__version__", ""))
 
 
+@functools.cache
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple([int(part) for part in re.findall(r"\d+", version)[:3]])
+
+
 def is_too_old(library: str) -> bool:
     """Whether an imported library is older than we can work with."""
-    numbers = tuple([int(part) for part in re.findall(r"\d+", _version(library))[:3]])
-    return () < numbers < OLDEST[library]
+    return () < _numbers(_version(library)) < OLDEST[library]
 
 
 def require_recent(library: str, purpose: str) -> None:

@@ -1,5 +1,6 @@
 """Where an array's elements are: which arrays are tied, and which tensors own what they claim."""
 
+import operator
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -10,15 +11,17 @@ from . import facts
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     """How far the last element is from the first."""
-    return sum([(size - 1) * step for size, step in zip(shape, strides, strict=True)])
+    return sum(map(operator.mul, shape, strides)) - sum(strides)
 
 
 def location(array: Any) -> tuple[Hashable, tuple[int, ...]] | None:
     """Where an array starts and its strides in bytes, or None if it has no plain memory."""
     source = facts.library(array)
-    if source not in ("torch", "numpy") or facts.is_numpy_scalar(array):
-        return None
-    if not facts.elements(array):
+    if (
+        source not in ("torch", "numpy")
+        or facts.is_numpy_scalar(array)
+        or not facts.elements(array)
+    ):
         return None
     if source == "numpy":
         masked = type(array).__name__ == "MaskedArray"  # two may share data and differ in mask
@@ -29,7 +32,7 @@ def location(array: Any) -> tuple[Hashable, tuple[int, ...]] | None:
         storage, size = array.untyped_storage(), array.element_size()
         # Meta and fake tensors all start at 0, but keep one Python object for each storage.
         base = id(storage) if storage.device.type == "meta" else storage.data_ptr()
-        start = (str(array.device), base + size * array.storage_offset())
+        start = (array.device, base + size * array.storage_offset())
         return (start, tuple([size * step for step in array.stride()])) if base else None
     except (RuntimeError, NotImplementedError):  # sparse, nested, or wrapped by torch.func
         return None
@@ -50,7 +53,7 @@ def footprint(array: Any) -> Hashable:
     if found is None:
         return id(array)
     start, strides = found
-    return start, str(array.dtype), facts.elements(array), span(array.shape, strides)
+    return start, array.dtype, facts.elements(array), span(array.shape, strides)
 
 
 def has_values(array: Any) -> bool:
@@ -88,11 +91,11 @@ def refuse_freed(tensor: Any) -> None:
 
 
 def owned_address(tensor: Any) -> int | None:
-    """The address of a tensor's elements, if they are one block of host memory that it owns."""
+    """The address of a tensor's elements, if it owns them as they are in one block on the host."""
     torch = sys.modules["torch"]
     if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
         return None
-    if not (tensor.is_cpu and tensor.is_contiguous()):
+    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
         return None
     try:
         storage = tensor.untyped_storage()

@@ -49,11 +49,10 @@ def to_numpy(piece: Any) -> Any:
 def _pieces(array: Any, limit: int) -> Iterator[Any]:
     library, shape = facts.library(array), array.shape
     if library == "stored":
-        itemsize = array.nbytes // math.prod(shape)
-        with array._source.reading() as fill:
-            for _, count in _blocks(shape, limit):
-                fill(data := memoryview(sys.modules["numpy"].empty(count * itemsize, "uint8")))
-                yield _as_numpy(data, array.dtype, count)
+        itemsize, fill = array.nbytes // math.prod(shape), array._source.filler()
+        for _, count in _blocks(shape, limit):
+            fill(data := memoryview(sys.modules["numpy"].empty(count * itemsize, "uint8")))
+            yield _as_numpy(data, array.dtype, count)
         return
     if library == "jax" and not _on_accelerator(array) and len(array.devices()) == 1:
         array = sys.modules["numpy"].asarray(array)  # a view, which is much quicker to cut
@@ -72,14 +71,15 @@ def _numpy_view(tensor: Any) -> Any:
 
     torch wakes all its threads for each step on each piece, which on a busy machine is very slow.
     """
-    if not tensor.is_cpu or tensor.is_quantized or tensor.is_conj() or tensor.is_neg():
+    if not tensor.is_cpu or tensor.is_quantized:
         return tensor
-    block = tensor.as_strided((memory.span(tensor.shape, tensor.stride()) + 1,), (1,))
-    flat = to_numpy(block) if memory.owned_address(block) else None
-    if flat is None or flat.dtype.name.startswith("void"):
+    count = memory.span(tensor.shape, tensor.stride()) + 1
+    data = buffers.own_bytes(tensor.as_strided((count,), (1,)))
+    flat = _as_numpy(data, facts.dtype_name(tensor), count) if data else None
+    if flat is None or flat.dtype.type is sys.modules["numpy"].void:
         return tensor
     strides = [step * flat.itemsize for step in tensor.stride()]
-    return sys.modules["numpy"].ndarray(tensor.shape, flat.dtype, flat.view("uint8"), 0, strides)
+    return sys.modules["numpy"].ndarray(tensor.shape, flat.dtype, data, 0, strides)
 
 
 def _quantized(array: Any) -> bool:

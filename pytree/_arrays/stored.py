@@ -1,7 +1,6 @@
 """An array that is still in its file."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
 from .._core.describe import short_dtype
@@ -13,8 +12,8 @@ Fill: TypeAlias = Callable[[Any], None]
 class Source(Protocol):
     """What knows how to get a stored array. Storage provides it."""
 
-    def reading(self) -> AbstractContextManager[Fill]:
-        """Open the array's bytes. They are checked once all of them have been read."""
+    def filler(self) -> Fill:
+        """Start on the array's bytes. They are checked once all of them have been read."""
 
     def read(self, device: Any) -> Any:
         """The whole array."""

@@ -4,28 +4,21 @@ import enum
 import types
 from collections import OrderedDict, UserList, defaultdict, deque
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .._core import registry
 from .._core.attributes import attributes, set_attributes
 from .._core.carried import Carried
-from .._core.nodes import NAMEDTUPLE, PrettyFn
+from .._core.nodes import PrettyFn
 from .._core.text import name_of
-from .._core.tuples import is_namedtuple_class
-from .functions import Options, define
+from .functions import Options, define, unless_namedtuple
 
 C = TypeVar("C", bound=type)
 
 _BASES: tuple[Any, ...] = (OrderedDict, dict, list, tuple, deque, types.SimpleNamespace, object)
 _STORES: dict[str, Any] = {cls.__name__: cls for cls in (dict, OrderedDict, list)}
 _WRITTEN_IN_C = 1 << 8  # the flag of an immutable type
-
-
-def _base(cls: type) -> Any:
-    """The built-in type that makes and fills an instance, so that no code of the class runs."""
-    for base in _BASES:
-        if issubclass(cls, base):
-            return base
 
 
 def is_reachable(cls: type) -> bool:
@@ -52,8 +45,8 @@ def _store(obj: Any, own: dict[str, Any]) -> str | None:
     return "data" if "data" in names else names[0] if len(names) == 1 else None
 
 
-def _flatten(obj: Any) -> tuple[list[Any], Carried]:
-    base, own = _base(type(obj)), attributes(obj)
+def _flatten(base: Any, obj: Any) -> tuple[list[Any], Carried]:
+    own = attributes(obj)
     layout: dict[str, Any] = {}
     items: Any = None
     if base in (list, tuple, deque):
@@ -91,13 +84,8 @@ def _flatten_attributes(own: dict[str, Any]) -> tuple[list[Any], Carried]:
     return list(children.values()), Carried("attributes", tuple(children), layout, rest)
 
 
-def _flatten_with_keys(obj: Any) -> tuple[list[tuple[Any, Any]], Carried]:
-    children, context = _flatten(obj)
-    return list(zip(context.keys(len(children)), children, strict=True)), context
-
-
-def _unflatten(cls: type, children: Iterable[Any], context: Carried) -> Any:
-    base, layout = _base(cls), context.layout
+def _unflatten(cls: type, base: Any, children: Iterable[Any], context: Carried) -> Any:
+    layout = context.layout
     own = {n: set(v) if type(v) is set else v for n, v in context.attributes.items()}
     items: Any = list(children)
     if context.children != "positions":
@@ -160,23 +148,25 @@ def register_container(
         :func:`tree_summary` finds the classes that need this, and :func:`register_pytree_node`
         lets you choose the children.
     """
+    registry.check_options(cls, None)
+    # The built-in type that makes and fills an instance, so that no code of the class runs.
+    base = next(base for base in _BASES if issubclass(cls, base))
+
+    def flatten_with_keys(obj: Any) -> tuple[list[tuple[Any, Any]], Carried]:
+        children, context = _flatten(base, obj)
+        return list(zip(context.keys(len(children)), children, strict=True)), context
+
+    functions = partial(_flatten, base), partial(_unflatten, cls, base)
     options = Options(serialized_type_name, pretty=pretty_fn)
-    nodedef = define(
-        cls,
-        _flatten,
-        lambda children, context: _unflatten(cls, children, context),
-        options,
-        _flatten_with_keys,
-    )._replace(carries=True)
-    if is_namedtuple_class(cls):
-        nodedef = NAMEDTUPLE._replace(name=nodedef.name, pretty=nodedef.pretty)
-    elif not is_reachable(cls):
+    nodedef = define(cls, *functions, options, flatten_with_keys)._replace(carries=True)
+    nodedef = unless_namedtuple(nodedef)
+    if nodedef.carries and not is_reachable(cls):
         raise TypeError(
             f"The state of {name_of(cls)} cannot be reached through its items and "
             "attributes. Say how to take it apart and rebuild it:\n"
             f"    pytree.register_pytree_node({name_of(cls)}, "
             "lambda obj: (children, context), lambda children, context: obj)"
         )
-    known = registry.NODES.get(cls)
-    registry.register(cls, nodedef, replace=known is not None and known.flatten is nodedef.flatten)
+    known = registry.NODES.get(cls, nodedef)
+    registry.register(cls, nodedef, replace=known.carries or known.flatten is nodedef.flatten)
     return cls

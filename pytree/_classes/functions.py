@@ -62,6 +62,12 @@ def _call_tree_pretty(obj: Any) -> Any:
     return obj.tree_pretty()
 
 
+def unless_namedtuple(nodedef: NodeDef) -> NodeDef:
+    """A namedtuple class keeps the rule of all namedtuples, and takes only a name and a hook."""
+    rule = NAMEDTUPLE if is_namedtuple_class(nodedef.type) else nodedef
+    return rule._replace(name=nodedef.name, pretty=nodedef.pretty)
+
+
 def register_again(cls: type, nodedef: NodeDef) -> None:
     """Register, with a warning if that replaces something: torch's rule for two of the ways."""
     if cls in registry.NODES:
@@ -122,9 +128,7 @@ def register_pytree_node(
     """
     options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
     nodedef = define(cls, flatten_fn, unflatten_fn, options, flatten_with_keys_fn)
-    if is_namedtuple_class(cls):
-        nodedef = NAMEDTUPLE._replace(name=nodedef.name, pretty=nodedef.pretty)
-    registry.register(cls, nodedef)
+    registry.register(cls, unless_namedtuple(nodedef))
 
 
 def register_constant(

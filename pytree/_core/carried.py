@@ -48,3 +48,8 @@ class Carried:
 
     def __repr__(self) -> str:
         return f"{self.children} {list(self.names)}" if self.names else self.children
+
+
+def public(attributes: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that ride along, less a library's bookkeeping."""
+    return {name: value for name, value in attributes.items() if not name.startswith("__")}

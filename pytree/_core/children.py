@@ -2,14 +2,13 @@
 
 from collections import deque, namedtuple
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .carried import Carried
 from .describe import describe, looks_like_array
 from .errors import located
-from .keys import GetAttrKey, SequenceKey, adopt
-from .nodes import DICTS, IsLeaf, Node, NodeDef, dict_keys, node_keys
+from .keys import GetAttrKey, adopt
+from .nodes import BUILTINS, DICTS, IsLeaf, Node, NodeDef, dict_keys, node_keys
 from .registry import lookup
 from .text import class_name, name_of
 
@@ -67,7 +66,8 @@ def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
 def split(obj: Any, nodedef: NodeDef) -> tuple[Node, list[Any]]:
     """A container's node, and its children in a new list."""
     result: Any = nodedef.flatten(obj)
-    children, context = result if nodedef.fields else checked_pair(type(obj), result)
+    is_ours = nodedef.fields is not None or nodedef.type in BUILTINS
+    children, context = result if is_ours else checked_pair(type(obj), result)
     return (nodedef.type, len(children), context), children
 
 
@@ -94,31 +94,30 @@ def checked_keys(cls: type, result: Any, arity: int) -> tuple[Any, ...]:
     return tuple(keys)
 
 
-def expand(obj: Any, is_leaf: IsLeaf = None) -> Level | None:
-    """A container's node, keys and children, or None for a leaf."""
-    nodedef = None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
-    if nodedef is None:
-        return None
+def definition(obj: Any, is_leaf: IsLeaf = None) -> NodeDef | None:
+    """How to take a value apart, or None for a leaf."""
+    return None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
+
+
+def opened(obj: Any, nodedef: NodeDef) -> Level:
+    """A container's node, keys and children."""
     node, children = split(obj, nodedef)
     return Level(node, child_keys(obj, node, nodedef), children)
+
+
+def expand(obj: Any, is_leaf: IsLeaf = None) -> Level | None:
+    """`opened` for a container, or None for a leaf."""
+    nodedef = definition(obj, is_leaf)
+    return None if nodedef is None else opened(obj, nodedef)
 
 
 def entries(obj: Any, nodedef: NodeDef) -> Level:
     """A container as people read it: a dataclass gives all its fields, static and None included."""
     if nodedef.fields is None:
-        node, children = split(obj, nodedef)
-        return Level(node, child_keys(obj, node, nodedef), children)
+        return opened(obj, nodedef)
     names = nodedef.fields.order
     keys, values = [GetAttrKey(name) for name in names], [getattr(obj, name) for name in names]
     return Level((nodedef.type, len(names), None), keys, values)
-
-
-def key_at(obj: Any, position: int) -> Any:
-    """The key of a container's child, for an error. It may have changed, or may fail again."""
-    with suppress(Exception):
-        if level := expand(obj):
-            return level.keys[position]
-    return SequenceKey(position)
 
 
 def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .attributes import contents
+from .attributes import SCALARS, contents
 from .keys import GetAttrKey, MappingKey
 from .text import class_name, clip, printable
 
@@ -48,7 +48,7 @@ def own_text(obj: Any) -> str:
 
 
 def _text(value: Any, depth: int) -> str:
-    if looks_like_array(value):
+    if type(value) not in SCALARS and looks_like_array(value):
         return f"{short_dtype(value)}[{','.join(map(str, value.shape))}]"
     inside = contents(value)
     if inside is None:

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from . import python as _python
-from .compiling import traced_as, tracing
 from .nodes import IsLeaf, Nodes
-
-__all__ = ["ENGINE", "engine", "python", "traced_as", "tracing"]
 
 S = TypeVar("S")
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from .compiling import untraced
 from .keys import where
-from .nodes import MAX_DEPTH
-from .text import class_name, printable_lines
+from .text import printable_lines
 
 
 def located(message: str, kind: type[Exception] = TypeError) -> Exception:
@@ -25,17 +24,3 @@ def place(error: BaseException, path: Sequence[Any], doing: str) -> None:
             error.args = (f"At {where(path)}: {error.args[0]}",)
         else:
             error.add_note(f"while {doing} at {where(path)}")
-
-
-@untraced(RecursionError)
-def refuse_depth(trail: Sequence[Any], path: Sequence[Any]) -> NoReturn:
-    """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    seen: dict[int, int] = {}
-    for depth, obj in enumerate(trail):
-        first = seen.setdefault(id(obj), depth)
-        if first != depth:
-            raise RecursionError(
-                f"The tree has a cycle: the {class_name(obj)} at {where(path[:depth])} "
-                f"is the one at {where(path[:first])}."
-            )
-    raise RecursionError(f"The tree is deeper than the limit of {MAX_DEPTH:,} at {where(path)}.")

@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .carried import Carried
-from .children import Level, expand, holds_array, key_at
+from .children import Level, expand, holds_array
 from .compiling import untraced
 from .describe import describe
-from .errors import place, refuse_depth
+from .errors import place
 from .keys import SequenceKey, where
-from .nodes import DICTS, Node, Nodes, dict_keys, node_class, type_name
+from .nodes import DICTS, MAX_DEPTH, Node, Nodes, dict_keys, node_class, type_name
 from .preorder import arities, preorder
 from .registry import spec_keys
 from .spec_text import settings, structure_text
-from .text import clip
+from .text import class_name, clip, listed
 
-AGAINST_SPEC, AGAINST_RESULT = -1, -2
+AGAINST_SPEC, AGAINST_RESULT, AS_PREFIX = -1, -2, -3
+_SIDES = {
+    AGAINST_SPEC: ("the spec", "the tree"),
+    AGAINST_RESULT: ("the first result", "this result"),
+    AS_PREFIX: ("the tree", "the prefix"),
+}
 
 
 def _look_again(obj: Any) -> Level | None:
@@ -48,21 +53,40 @@ def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     return path
 
 
-def _path_along(trail: Sequence[Any], positions: Sequence[int]) -> list[Any]:
-    """The path through a chain of objects, given the position of each in the one before."""
-    return [key_at(obj, position) for obj, position in zip(trail, positions, strict=False)]
+def _path_along(trail: Sequence[Any], steps: Sequence[Any]) -> list[Any]:
+    """The path through a chain of objects, given the key or position of each in the one before."""
+    path = []
+    for obj, step in zip(trail, steps, strict=False):
+        if type(step) is int:
+            _, keys, _ = _look_again(obj) or (None, (), ())
+            step = keys[step] if step < len(keys) else SequenceKey(step)
+        path.append(step)
+    return path
 
 
 @untraced(RecursionError)
-def too_deep(trail: Sequence[Any], positions: Sequence[int]) -> NoReturn:
+def too_deep(trail: Sequence[Any], steps: Sequence[Any]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    refuse_depth(trail, _path_along(trail, positions))
+    path, seen = _path_along(trail, steps), dict[int, int]()
+    for depth, obj in enumerate(trail):
+        first = seen.setdefault(id(obj), depth)
+        if first != depth:
+            raise RecursionError(
+                f"The tree has a cycle: the {class_name(obj)} at {where(path[:depth])} "
+                f"is the one at {where(path[:first])}."
+            )
+    raise RecursionError(f"The tree is deeper than the limit of {MAX_DEPTH:,} at {where(path)}.")
 
 
 @untraced()
-def failed_flatten(error: Exception, trail: Sequence[Any], positions: Sequence[int]) -> None:
-    """Locate an error from `is_leaf` or a flatten function, at the end of `trail`."""
-    place(error, _path_along(trail, positions), "flattening the value")
+def failed_flatten(
+    error: Exception,
+    trail: Sequence[Any],
+    steps: Sequence[Any],
+    doing: str = "flattening the value",
+) -> None:
+    """Locate an error from `is_leaf`, a flatten function or a visit, at the end of `trail`."""
+    place(error, _path_along(trail, steps), doing)
 
 
 @untraced()
@@ -91,11 +115,11 @@ def failed_match(error: Exception, nodes: Nodes, index: int, tree: Any, obj: Any
 @untraced()
 def failed_compare(error: Exception, left: Nodes, right: Nodes) -> None:
     """Locate an error from comparing two structures."""
-    for index, pair in enumerate(zip(left, right, strict=False)):
+    for index, (node, other) in enumerate(zip(left, right, strict=False)):
         try:
-            bool(pair[0] == pair[1])
+            bool(node == other)
         except Exception:
-            refuse_arrays(error, pair, path_to(left, index))
+            refuse_arrays(error, [node, other], path_to(left, index))
             return place(error, path_to(left, index), "comparing the contexts")
 
 
@@ -109,11 +133,6 @@ def refuse_arrays(error: Exception, nodes: Nodes, path: Sequence[Any]) -> None:
                 "it cannot be compared. Return the array among the children, or keep it in the "
                 "context as a tuple."
             ) from error
-
-
-def _some(keys: Sequence[Any]) -> str:
-    text = ", ".join([clip(describe(key), 30) for key in keys[:3]])
-    return f"{text} and {len(keys) - 3:,} more" if len(keys) > 3 else text
 
 
 def _names(node: Node) -> Sequence[Any] | None:
@@ -134,7 +153,8 @@ def _holding(node: Node | None, other: Node | None) -> str:
     if keys is not None and theirs is not None:
         known = set(theirs)
         if own := [key for key in keys if key not in known]:
-            return f"{text}, with {_some(own)}, which the other lacks"
+            some = listed(own, 3, lambda key: clip(describe(key), 30))
+            return f"{text}, with {some}, which the other lacks"
     if type_name(node) == type_name(other):
         cls, other_cls = node_class(node), node_class(other)
         if cls is not other_cls:
@@ -146,26 +166,20 @@ def _holding(node: Node | None, other: Node | None) -> str:
 
 
 @untraced(ValueError)
-def mismatch(nodes: Nodes, index: int, tree: Any, obj: Any, names: tuple[str, str]) -> NoReturn:
-    """Report that `obj`, somewhere in `tree`, is not what `nodes[index]` calls for."""
+def mismatched(nodes: Nodes, index: int, tree: Any, obj: Any, argument: int) -> NoReturn:
+    """Report that `obj`, somewhere in `tree`, is not what `nodes[index]` calls for.
+
+    `tree` is `rests[argument]` of a map, unless `argument` is one of the cases named above.
+    """
     node, found = nodes[index], _look_again(obj)
     other = found.node if found else None
     got = _holding(other, node) if other else f"a leaf, {describe(obj)}"
+    first, second = _SIDES.get(argument, ("tree 1", f"tree {argument + 2} (rests[{argument}])"))
     raise ValueError(
         f"The structures differ at {where(path_to(nodes, index, tree))}:\n"
-        f"  {names[0]}: {clip(_holding(node, other), 140)}\n"
-        f"  {names[1]}: {clip(got, 140)}"
+        f"  {first}: {clip(_holding(node, other), 140)}\n"
+        f"  {second}: {clip(got, 140)}"
     )
-
-
-def mismatched(nodes: Nodes, index: int, tree: Any, obj: Any, argument: int) -> NoReturn:
-    """`mismatch` for `rests[argument]` of a map, or for one of the two cases named above."""
-    names = {
-        AGAINST_SPEC: ("the spec", "the tree"),
-        AGAINST_RESULT: ("the first result", "this result"),
-    }
-    rest = ("tree 1", f"tree {argument + 2} (rests[{argument}])")
-    mismatch(nodes, index, tree, obj, names.get(argument, rest))
 
 
 @untraced(ValueError)

@@ -231,12 +231,13 @@ def adopt(key: Any) -> Any:
 
 def label(key: Any) -> str:
     """A key as one part of a dotted name."""
-    key = adopt(key)
     if isinstance(key, MappingKey):
         return str(key.key)
     if isinstance(key, SequenceKey):
         return str(key.idx)
-    return key.name if isinstance(key, GetAttrKey) else str(key)
+    if isinstance(key, GetAttrKey):
+        return key.name
+    return str(key) if adopt(key) is key else label(adopt(key))
 
 
 def dotted(path: Iterable[Any], separator: str = ".") -> str:

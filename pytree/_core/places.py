@@ -1,6 +1,5 @@
 """Finding the place that a name stands for, in a live tree or in a saved file."""
 
-import bisect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -99,14 +98,15 @@ class Finder:
 
     def _table(self, at: _Found, simple: bool) -> tuple[dict[str, list[_Found]], list[int]]:
         """A container's children by the text of their keys, and the lengths of those texts."""
-        if (id(at), simple) not in self._tables:
+        known = self._tables.get((id(at), simple))
+        if known is None:
             table: dict[str, list[_Found]] = {}
             keys, children = self.branches(at.node) or ((), ())
             for key, child in zip(keys, children, strict=True):
                 text = label(key) if simple else str(key)
                 table.setdefault(text, []).append(_Found(child, at, key))
-            self._tables[id(at), simple] = table, sorted({len(text) for text in table})
-        return self._tables[id(at), simple]
+            known = self._tables[id(at), simple] = table, sorted(set(map(len, table)))
+        return known
 
     def _named(self, name: str, simple: bool) -> tuple[list[_Found], list[tuple[_Found, int]]]:
         """What a name stands for, and each container on the way with the length that led there."""
@@ -116,7 +116,9 @@ class Finder:
         reached = [(self.root, 0)]
         for at, start in reached:
             table, lengths = self._table(at, simple)
-            for end in [start + length for length in lengths if start + length <= len(name)]:
+            for length in lengths:
+                if (end := start + length) > len(name):
+                    break
                 for child in table.get(name[start:end], ()):
                     if end == len(name):
                         found.append(child)
@@ -161,7 +163,8 @@ class Finder:
 
 def near_matches(text: str, names: Iterable[str]) -> str:
     """A sentence that offers the names most like a text, or nothing."""
-    import difflib  # here, to keep `import pytree` quick
+    import bisect  # here, to keep `import pytree` quick
+    import difflib
 
     # difflib is slow, so in a large tree it sees only the names that sort near this one.
     ranked = sorted(names)

@@ -21,7 +21,7 @@ def preorder(sizes: Iterable[int]) -> Iterator[Step]:
     parent, size, position = -1, 0, 0
     above: list[tuple[int, int, int]] = []
     for number, own in enumerate(sizes):
-        step = Step(number, parent, position, len(above), [])
+        step = tuple.__new__(Step, (number, parent, position, len(above), []))  # twice as quick
         above.append((parent, size, position + 1))
         parent, size, position = number, own, 0
         while position == size:

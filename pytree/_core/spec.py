@@ -8,13 +8,19 @@ from .compiling import traced_as, tracing
 from .describe import describe
 from .engine import engine, python
 from .node_terms import make_node, node_terms
-from .nodes import DICTS, Context, Nodes, PyTree, dict_keys
+from .nodes import DICTS, Context, Node, Nodes, PyTree, dict_keys
 from .preorder import subtree_end
 from .registry import spec_context
 from .spec_text import structure_text
 
 _PICKLE_VERSION = 1
 _LEAF = (None, 0, None)
+
+
+def _hashed(node: Node) -> tuple[Any, Any]:
+    # A custom node's context need not be hashable, so only dict keys take part.
+    kind, arity, _ = node
+    return kind, dict_keys(node) if kind in DICTS else arity
 
 
 class TreeSpec:
@@ -304,10 +310,7 @@ class TreeSpec:
             raise
 
     def __hash__(self) -> int:
-        # A custom node's context need not be hashable, so only dict keys take part.
-        return hash(
-            tuple([n and (n[0], dict_keys(n) if n[0] in DICTS else n[1]) for n in self._nodes])
-        )
+        return hash(tuple([node and _hashed(node) for node in self._nodes]))
 
     def __repr__(self) -> str:
         return f"TreeSpec({structure_text(self._nodes)})"

@@ -1,5 +1,8 @@
 """Making any text fit for one line of a message or a table."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 
 def clip(text: str, limit: int) -> str:
     """Cut the middle out of a text that is longer than `limit`."""
@@ -24,6 +27,12 @@ def printable_lines(text: str) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """A number with its noun."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[Any], limit: int, text: Callable[[Any], str] = printable) -> str:
+    """The first few items, and a count of the rest."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join([text(item) for item in items[:limit]]) + more
 
 
 def name_of(cls: type) -> str:

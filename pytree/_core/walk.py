@@ -3,16 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from .children import key_at
-from .errors import place, refuse_depth
+from . import explain
 from .nodes import MAX_DEPTH
 
 Branches: TypeAlias = tuple[Sequence[Any] | None, Sequence[Any]]
-
-
-def _keyed(trail: list[Any], path: list[Any]) -> list[Any]:
-    steps = zip(trail, path, strict=True)
-    return [key_at(obj, step) if type(step) is int else step for obj, step in steps]
 
 
 def walk(
@@ -31,26 +25,26 @@ def walk(
         try:
             branches = visit(obj, path)
         except Exception as error:
-            place(error, _keyed(trail, path), doing)
+            explain.failed_flatten(error, trail, path, doing)
             raise
         if branches is None:
             yield obj
         else:
             depth = len(trail)
             if depth > 3 and (obj is trail[depth // 2] or depth == MAX_DEPTH):
-                refuse_depth([*trail, obj], _keyed(trail, path))
+                explain.too_deep([*trail, obj], path)
             keys, children = branches
             trail.append(obj)
             path.append(None)
-            keys = range(len(children)) if keys is None else keys
-            stack.append(zip(keys, children))  # noqa: B905 (a keyword is slow)
-        while stack and (branch := next(stack[-1], None)) is None:
-            stack.pop()
-            trail.pop()
-            path.pop()
-        if not stack or branch is None:
+            stack.append(zip(keys, children) if keys else enumerate(children))  # noqa: B905 (slow)
+        while stack:
+            branch = next(stack[-1], None)
+            if branch is not None:
+                path[-1], obj = branch
+                break
+            stack.pop(), trail.pop(), path.pop()
+        else:
             return
-        path[-1], obj = branch
 
 
 def visit_all(tree: Any, visit: Callable[[Any, list[Any]], Branches | None]) -> None:

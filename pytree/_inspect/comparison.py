@@ -2,7 +2,7 @@
 
 import enum
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from .._arrays.compare import Tolerance
 from .._classes.containers import is_reachable
 from .._core import explain
 from .._core.attributes import attributes, is_code, is_value
-from .._core.carried import Carried
+from .._core.carried import Carried, public
 from .._core.children import Level, entries
 from .._core.keys import GetAttrKey, keystr, label, where
 from .._core.nodes import BUILTINS, DICTS, IsLeaf
@@ -37,16 +37,7 @@ class _Pair(NamedTuple):
 
 # What one step finds: for each key, a pair to compare or a difference. "" is the place itself.
 Found = list[tuple[Any, _Pair | Difference | None]]
-
-
-def _numbered(keys: Sequence[Any], values: Sequence[Any]) -> dict[tuple[Any, int], Any]:
-    """Children by key and by which use of that key they are, as a custom node may repeat one."""
-    uses: Counter[Any] = Counter()
-    table = {}
-    for key, value in zip(keys, values, strict=True):
-        table[key, uses[key]] = value
-        uses[key] += 1
-    return table
+Keyed = Iterable[tuple[Any, Any]]
 
 
 def _other_type(left: Any, right: Any) -> Difference:
@@ -125,28 +116,31 @@ class Comparison:
             return self.leaves(pair)
         if a is None or b is None:
             return [("", Difference((), "type", left, right))]
-        tables = _numbered(a.keys, a.children), _numbered(b.keys, b.children)
         if type(left) is type(right) and type(left) not in (dict, list, tuple):
             self.note_attributes(pair, a)
         if type(left) in DICTS and type(right) in DICTS:
-            return self.children(pair, *tables)
-        if type(left) is not type(right):
-            alike = tables[0].keys() == tables[1].keys()
-            return [
-                ("", _other_type(left, right)),
-                *(self.children(pair, *tables) if alike else ()),
-            ]
-        return [*self.contexts(pair, a, b), *self.children(pair, *tables)]
+            found: Found = []
+        elif type(left) is type(right):
+            found = self.contexts(pair, a, b)
+        else:
+            found = [("", _other_type(left, right))]
+            if Counter(a.keys) != Counter(b.keys):
+                return found
+        return found + self.children(pair, *[zip(x.keys, x.children, strict=True) for x in (a, b)])
 
-    def children(self, pair: _Pair, left: dict[Any, Any], right: dict[Any, Any]) -> Found:
-        """Match two containers' children, as `_numbered` gives them."""
-        missing = [key for key, use in left if (key, use) not in right]
-        extra = {key: right[key, use] for key, use in right if (key, use) not in left}
+    def children(self, pair: _Pair, left: Keyed, right: Keyed) -> Found:
+        """Match two containers' children by key. A custom node may use one key several times."""
+        waiting: dict[Any, list[Any]] = {}
+        for key, child in right:
+            waiting.setdefault(key, []).append(child)
+        rows = [(key, x, [own.pop(0)] if (own := waiting.get(key)) else []) for key, x in left]
+        missing = [key for key, _, other in rows if not other]
+        extra = {key: own[-1] for key, own in waiting.items() if own}
         moved, line = renamed(missing, extra, self.path) if missing and extra else ({}, "")
         found: Found = []
-        for (key, use), child in left.items():
-            if (key, use) in right:
-                found.append((key, _Pair(child, right[key, use], pair.is_beside)))
+        for key, child, other in rows:
+            if other:
+                found.append((key, _Pair(child, other[0], pair.is_beside)))
                 continue
             row = Difference((), "missing", child, None, _renamed=line if key in moved else "")
             found += [(key, row), (key, _Pair(child, extra[moved[key]]) if key in moved else None)]
@@ -175,19 +169,15 @@ class Comparison:
                 self.skip(f"the attribute {clip(name, 40)}, which only one side has")
             else:
                 kind: Kind = "missing" if name in left else "extra"
-                found.append(
-                    (GetAttrKey(name), Difference((), kind, left.get(name), right.get(name)))
-                )
+                row = Difference((), kind, left.get(name), right.get(name))
+                found.append((GetAttrKey(name), row))
         return found
 
     def contexts(self, pair: _Pair, a: Level, b: Level) -> Found:
         """Compare what two containers of one class have besides their children."""
         (_, _, left), (_, _, right) = a.node, b.node
         if type(left) is Carried:
-            public = [
-                {n: v for n, v in c.attributes.items() if n[:2] != "__"} for c in (left, right)
-            ]
-            return self.beside(*public)
+            return self.beside(public(left.attributes), public(right.attributes))
         if left is right or set(a.keys) != set(b.keys):  # the keys say more than the contexts
             return []
         try:
@@ -273,6 +263,5 @@ class Comparison:
             except Exception:  # as when there is an array inside
                 if not a.own:
                     raise
-        tables = [{(key, 0): value for key, value in side.own.items()} for side in (a, b)]
-        parts = [*self.children(pair, *tables), *self.beside(a.beside, b.beside), ("", verdict)]
-        return self.first(whole, parts)
+        parts = self.children(pair, a.own.items(), b.own.items()) + self.beside(a.beside, b.beside)
+        return self.first(whole, [*parts, ("", verdict)])

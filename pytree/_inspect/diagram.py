@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from .._core import torch_spec
-from .._core.children import child_keys, split
+from .._core.children import child_keys, definition, split
 from .._core.keys import MappingKey, label
 from .._core.nodes import IsLeaf, Node, type_name
-from .._core.registry import lookup, spec_keys
+from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec
 from .._core.spec_text import constant_text, settings
 from .._core.text import clip, printable
@@ -53,7 +53,7 @@ def _spec_box(spec: TreeSpec) -> _Box:
 
 
 def _tree_box(obj: Any, is_leaf: IsLeaf) -> _Box:
-    nodedef = None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
+    nodedef = definition(obj, is_leaf)
     if nodedef is None:
         return one_line(obj), None, (), None
     node, children = split(obj, nodedef)
@@ -100,6 +100,7 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
     """
     is_spec = isinstance(tree_or_spec, TreeSpec) or torch_spec.is_one(tree_or_spec)
     boxes, edges = [], []
+    # Level by level, unlike `walk`, so that the few boxes go to the top of the tree.
     queue: deque[tuple[int, Any, tuple[Any, ...]]] = deque()
     queue.append((0, as_spec(tree_or_spec) if is_spec else tree_or_spec, ()))
     total = 1

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .._arrays import facts, memory
+from .._core.attributes import SCALARS
 from .._core.children import expand
 from .._core.describe import short_dtype
 from .._core.keys import MappingKey, dotted, keystr, shortened, where
@@ -58,44 +59,40 @@ def _size(number: float) -> str:
 class _Row:
     """One leaf, or all the leaves under one path."""
 
-    def __init__(self, path: Sequence[Any], is_group: bool) -> None:
-        self.path, self.is_group = tuple(shortened(path)), is_group
-        self.leaves: list[Any] = []
+    def __init__(self, path: Sequence[Any], is_group: bool, first: Any) -> None:
+        self.path, self.is_group, self.first = tuple(shortened(path)), is_group, first
+        self.leaves = self.elements = self.bytes = 0
         self.arrays: dict[Hashable, Any] = {}  # tied ones once
-        self.tied_to: Sequence[Any] | None = None
+        self.tied_to: str | None = None
         self.note = ""
 
-    def totals(self) -> tuple[int, int]:
-        arrays = self.arrays.values()
-        return sum(map(facts.elements, arrays)), sum(map(facts.size_in_bytes, arrays))
-
     def record(self) -> dict[str, Any]:
-        first, alone = self.leaves[0], not self.is_group
-        dtypes = dict.fromkeys([facts.dtype_name(array) for array in self.arrays.values()])
-        elements, size = self.totals()
+        alone, dtypes = (
+            not self.is_group,
+            dict.fromkeys(map(facts.dtype_name, self.arrays.values())),
+        )
         return {
             "path": keystr(self.path),
             "name": dotted(self.path),
-            "shape": facts.shape(first) if alone and dtypes else None,
-            "dtype": class_name(first) if alone and not dtypes else ", ".join(dtypes),
-            "leaves": len(self.leaves),
-            "elements": elements,
-            "bytes": size,
-            "tied_to": None if self.tied_to is None else keystr(self.tied_to),
+            "shape": facts.shape(self.first) if alone and dtypes else None,
+            "dtype": class_name(self.first) if alone and not dtypes else ", ".join(dtypes),
+            "leaves": self.leaves,
+            "elements": self.elements,
+            "bytes": self.bytes,
+            "tied_to": self.tied_to,
             "note": self.note,
         }
 
     def cells(self) -> list[str]:
-        first, note = self.leaves[0], self.note
-        dtypes = ", ".join(dict.fromkeys([short_dtype(array) for array in self.arrays.values()]))
+        first, note = self.first, self.note
+        dtypes = ", ".join(dict.fromkeys(map(short_dtype, self.arrays.values())))
         if self.is_group:
-            shape = count(len(self.leaves), "leaf", "leaves")
+            shape = count(self.leaves, "leaf", "leaves")
         elif self.arrays:
             shape = facts.shape_text(first)
         else:
             shape, dtypes, note = "", class_name(first), note or clip(one_line(first), 40)
-        elements, size = self.totals()
-        sizes = [f"{elements:,}", _size(size)] if self.arrays else ["", ""]
+        sizes = [f"{self.elements:,}", _size(self.bytes)] if self.arrays else ["", ""]
         return [keystr(self.path) or "(root)", shape, dtypes, *sizes, note]
 
 
@@ -103,7 +100,7 @@ class _Survey:
     def __init__(self, depth: int | None, is_leaf: IsLeaf) -> None:
         self.depth, self.is_leaf = depth, is_leaf
         self.rows: dict[Hashable, _Row] = {}
-        self.all = _Row((), True)
+        self.all = _Row((), True, None)
         self.owners: dict[Hashable, _Row] = {}
         self.advice: dict[type, str] = {}
         self.barren: dict[int, Any] = {}
@@ -130,21 +127,27 @@ class _Survey:
             return level.keys, level.children
         identity, own_path = group or (self.visited, path)
         if identity not in self.rows:
-            self.rows[identity] = _Row(own_path, group is not None)
+            self.rows[identity] = _Row(own_path, group is not None, obj)
         self.add(self.rows[identity], obj, path)
         return None
 
     def add(self, row: _Row, leaf: Any, path: list[Any]) -> None:
-        row.leaves.append(leaf)
-        self.all.leaves.append(leaf)
+        row.leaves += 1
+        self.all.leaves += 1
+        if type(leaf) in SCALARS:
+            return
         if facts.is_shaped(leaf):
             # One shape or one scalar may stand in many places, and that ties nothing.
             has_memory = facts.library(leaf) and not facts.is_numpy_scalar(leaf)
             footprint = memory.footprint(leaf) if has_memory else ("own", self.visited)
-            row.arrays[footprint] = self.all.arrays[footprint] = leaf
+            elements, size = facts.elements(leaf), facts.size_in_bytes(leaf)
+            for total in (row, self.all):
+                if footprint not in total.arrays:
+                    total.arrays[footprint] = leaf
+                    total.elements, total.bytes = total.elements + elements, total.bytes + size
             owner = self.owners.setdefault(footprint, row)
             if owner is not row and not row.is_group:
-                row.tied_to, row.note = owner.path, f"tied to {where(owner.path)}"
+                row.tied_to, row.note = keystr(owner.path), f"tied to {where(owner.path)}"
             elif facts.is_uninitialised(leaf):
                 row.note = "not yet initialised"
         if hides(leaf, self.barren):
@@ -191,9 +194,9 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
     survey = _Survey(depth, is_leaf)
     visit_all(tree, survey.visit)
     summary, rows = Summary(), list(survey.rows.values())
-    summary.num_elements, summary.num_bytes = survey.all.totals()
+    summary.num_elements, summary.num_bytes = survey.all.elements, survey.all.bytes
     summary.rows = [row.record() for row in rows]
-    leaves = count(len(survey.all.leaves), "leaf", "leaves")
+    leaves = count(survey.all.leaves, "leaf", "leaves")
     notes = [f"{leaves}, {count(summary.num_elements, 'element')}, {_size(summary.num_bytes)}"]
     if len(rows) > MAX_ROWS:
         notes.insert(0, f"... {count(len(rows) - MAX_ROWS, 'more row')}; a depth gives fewer")

@@ -1,6 +1,5 @@
 """One table, as aligned text and as HTML."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +14,10 @@ def _cell(text: str) -> str:
 
 
 def _columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    import unicodedata  # here, to keep `import pytree` quick
+
     wide = sum([unicodedata.east_asian_width(char) in "WF" for char in text])
     return len(text) + wide - sum([unicodedata.combining(char) > 0 for char in text])
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from .._core import registry
 from .._core.describe import describe
-from . import jax_registry, torch_registry
+from . import torch_registry
 
 
 def share_with(framework: Literal["torch", "jax"]) -> None:
@@ -40,6 +40,8 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
             f"Cannot share with {describe(framework)}. "
             'Call share_with("torch") or share_with("jax").'
         )
+    from . import jax_registry  # here, to keep `import pytree` quick
+
     bridge = torch_registry if framework == "torch" else jax_registry
     importlib.import_module(bridge.MODULE)  # outside the lock, as an import may register classes
     with registry.LOCK:

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._core.children import split
+from .._core.children import definition, split
 from .._core.compiling import traced_as, tracing
 from .._core.engine import engine, python
 from .._core.nodes import IsLeaf, PyTree
-from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec
 from .._core.walk import walk
 
@@ -145,7 +144,7 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
     """
 
     def visit(obj: Any, _: object) -> tuple[None, list[Any]] | None:
-        nodedef = None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
+        nodedef = definition(obj, is_leaf)
         return None if nodedef is None else (None, split(obj, nodedef)[1])
 
     return walk(tree, visit)
@@ -168,7 +167,7 @@ def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     See Also:
         :func:`is_registered` asks it of a class.
     """
-    return bool(is_leaf is not None and is_leaf(tree)) or lookup(type(tree)) is None
+    return definition(tree, is_leaf) is None
 
 
 def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:

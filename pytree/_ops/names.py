@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 from typing import Any, TypeAlias, TypeVar
 
 from .._core.attributes import attributes, set_attributes
@@ -29,6 +28,8 @@ def _patterns(given: Patterns) -> list[str]:
 
 
 def _selected(flat: dict[str, Any], include: Patterns, exclude: Patterns) -> dict[str, Any]:
+    from fnmatch import fnmatchcase  # here, to keep `import pytree` quick
+
     chosen = set(flat) if include is None else set()
     for pattern in _patterns(include):
         names = [name for name in flat if fnmatchcase(name, pattern)]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from .._core.children import child_keys, expand, split
+from .._core.children import expand, opened, split
 from .._core.compiling import tracing
 from .._core.describe import describe
 from .._core.engine import engine, python
@@ -190,8 +190,8 @@ def _child(obj: Any, key: Any) -> Any:
         return split(obj, nodedef)[1][key.idx] if isinstance(key, SequenceKey) else _get(obj, key)
     if isinstance(obj, Mapping) and isinstance(key, MappingKey):
         return _get(obj, key)
-    node, children = split(obj, nodedef)
-    for other, child in zip(child_keys(obj, node, nodedef), children, strict=True):
+    _, keys, children = opened(obj, nodedef)
+    for other, child in zip(keys, children, strict=True):
         if other == key:
             return child
     return _get(obj, key)

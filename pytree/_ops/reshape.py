@@ -11,7 +11,7 @@ from .._core.nodes import IsLeaf, Node, Nodes, PyTree
 from .._core.preorder import subtree_end
 from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec, from_nodes
-from .flatten import tree_flatten, tree_is_leaf, tree_structure
+from .flatten import tree_is_leaf, tree_structure
 from .map import tree_map_
 
 
@@ -94,7 +94,8 @@ def tree_broadcast(prefix: PyTree, tree: PyTree, *, is_leaf: IsLeaf = None) -> P
     spec = tree_structure(tree, is_leaf)
     values = _spread(prefix, spec._nodes, is_leaf)
     if not isinstance(values, list):
-        explain.mismatch(spec._nodes, values[0], prefix, values[1], ("the tree", "the prefix"))
+        index, obj = values
+        explain.mismatched(spec._nodes, index, prefix, obj, explain.AS_PREFIX)
     return spec.unflatten(values)
 
 
@@ -173,20 +174,20 @@ def tree_transpose_map(
     See Also:
         :func:`tree_map` leaves the results where they are.
     """
-    results: list[Any] = []
-    outer = tree_structure(tree, is_leaf)
-    tree_map_(lambda *row: results.append(func(*row)), tree, *rests, is_leaf=is_leaf)
-    if not results:
-        raise ValueError("The tree has no leaves, so there is no result to take a structure from.")
-    first = results[0]
-    _, inner = tree_flatten(first, is_leaf and (lambda x: x is not first and is_leaf(x)))
-    leaves = []
-    for number, result in enumerate(results):
-        try:
-            leaves += (python if tracing() else engine).flatten_up_to(
-                inner._nodes, result, explain.AGAINST_RESULT
+    leaves: list[Any] = []
+    inner: list[TreeSpec] = []
+
+    def collect(*row: Any) -> None:  # results that were kept would set off the collector
+        result = func(*row)
+        if not inner:
+            inner.append(
+                tree_structure(result, is_leaf and (lambda x: x is not result and is_leaf(x)))
             )
-        except Exception as error:
-            explain.failed_leaf(error, outer._nodes, number, tree)
-            raise
-    return _swap(outer, inner, leaves)
+        up_to = (python if tracing() else engine).flatten_up_to
+        leaves.extend(up_to(inner[0]._nodes, result, explain.AGAINST_RESULT))
+
+    outer = tree_structure(tree, is_leaf)
+    tree_map_(collect, tree, *rests, is_leaf=is_leaf)
+    if not inner:
+        raise ValueError("The tree has no leaves, so there is no result to take a structure from.")
+    return _swap(outer, inner[0], leaves)

@@ -12,7 +12,7 @@ from .._core.describe import describe
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions
 from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH
 from .._core.places import Finder, Group, Outline
-from .._core.preorder import preorder
+from .._core.preorder import preorder, subtree_end
 from . import codec, folders, header
 from .tensor_file import CONVERTED, Tensor, TensorFile
 from .type_names import UnknownTypeError
@@ -51,14 +51,14 @@ def _check_shape(records: Any) -> None:
     sizes = [size_of(record) for record in records]
     if not all(type(size) is int and size >= 0 for size in sizes):
         raise ValueError("it is damaged: a node has an impossible size")
-    for step in preorder(sizes):
+    try:
+        if subtree_end([(None, size, None) for size in sizes], 0) < len(sizes):
+            raise ValueError("it is damaged: it holds more than one tree")
+    except IndexError:
+        raise ValueError("it is damaged: its structure ends too soon") from None
+    for step in preorder(sizes) if len(sizes) - sizes.count(0) > MAX_DEPTH else ():
         if step.depth >= MAX_DEPTH and sizes[step.number]:
             raise ValueError("it is damaged: a node has an impossible depth")
-        if 0 in step.closed[-1:]:
-            if step.number < len(sizes) - 1:
-                raise ValueError("it is damaged: it holds more than one tree")
-            return
-    raise ValueError("it is damaged: its structure ends too soon")
 
 
 def _keys(record: dict[str, Any]) -> Sequence[Any] | None:

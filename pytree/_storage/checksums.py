@@ -16,6 +16,8 @@ def crc_text(crc: int) -> str:
 
 def summed(data: memoryview, transfer: Callable[[memoryview], Any], crc: int = 0) -> int:
     """Call `transfer` on each chunk of `data`, and carry a CRC over the bytes that it returns."""
+    if len(data) <= 4 * _CHUNK:
+        return zlib.crc32(transfer(data), crc)
     chunks = (transfer(data[start : start + _CHUNK]) for start in range(0, len(data), _CHUNK))
 
     def add(chunks: Iterable[Any]) -> None:
@@ -23,9 +25,6 @@ def summed(data: memoryview, transfer: Callable[[memoryview], Any], crc: int = 0
         for chunk in chunks:
             crc = zlib.crc32(chunk, crc)  # which lets go of the GIL
 
-    if len(data) <= 4 * _CHUNK:
-        add(chunks)
-        return crc
     waiting: queue.Queue[Any] = queue.Queue(8)
     worker = threading.Thread(target=add, args=[iter(waiting.get, ...)], daemon=True)
     try:

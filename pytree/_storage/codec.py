@@ -24,15 +24,15 @@ from .._core.describe import describe
 from .._core.errors import located
 from .._core.keys import GetAttrKey, keystr
 from .._core.nodes import BUILTINS, NodeDef
-from .._core.text import class_name, count, name_of, printable
+from .._core.text import class_name, count, listed, name_of
 from .._inspect.advice import advice
 from .contexts import (
     BUILTIN_CLASSES,
     check_constructor,
+    dumpable,
     find_node,
     is_enum,
     is_node,
-    node_dumpable,
     node_name,
     read_node,
     rebuild,
@@ -189,7 +189,7 @@ class Encoder:
         if level := expand(value):
             nodedef = registry.require(cls)
             check_constructor(nodedef)
-            parts = [node_dumpable(level.node, nodedef), level.children]
+            parts = [dumpable(nodedef, registry.spec_context(level.node)), level.children]
             parts += [rest] if (rest := leftovers(value, nodedef, level)) else []
             return "node", [node_name(nodedef), *[self.encode(part, depth) for part in parts]]
         if facts.library(value):
@@ -260,9 +260,8 @@ def leaf_builder(name: Any) -> Any:
 def warn_of(lost: list[str], action: str, stacklevel: int) -> None:
     """Give one warning for all the attributes that could not be stored."""
     if lost:
-        more = f" and {len(lost) - 200:,} more" if len(lost) > 200 else ""
         warnings.warn(
             f"{action} without {count(len(lost), 'attribute')} that cannot be stored: "
-            f"{printable(', '.join(lost[:200]))}{more}. pytree.register_leaf can teach it a class.",
+            f"{listed(lost, 200)}. pytree.register_leaf can teach it a class.",
             stacklevel=stacklevel + 1,
         )

@@ -12,8 +12,7 @@ from .._core.carried import Carried
 from .._core.describe import describe
 from .._core.errors import located
 from .._core.node_terms import make_node
-from .._core.nodes import Node, NodeDef
-from .._core.registry import spec_context
+from .._core.nodes import Node, NodeDef, fixed_fields
 from .._core.text import name_of
 from .._core.tuples import is_namedtuple_class
 from .leftovers import Leftovers
@@ -117,13 +116,8 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
     return value
 
 
-def node_dumpable(node: Node, nodedef: NodeDef) -> Any:
-    """`dumpable` for a node."""
-    return dumpable(nodedef, spec_context(node))
-
-
 def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
-    """The inverse of `node_dumpable`."""
+    """The node for what `dumpable` gave."""
     return make_node(nodedef.type, undumpable(nodedef, value), arity)
 
 
@@ -132,17 +126,13 @@ def rebuild(node: Node, nodedef: NodeDef, children: list[Any]) -> Any:
     kind, _, context = node
     if kind is namedtuple:
         return tuple.__new__(context, children)
-    if nodedef.fields is None or not nodedef.fields.calls_init:
-        return nodedef.unflatten(children, context)
-    # The constructor has changed these values once already, before they were saved.
-    built, saved = nodedef.unflatten(children, context), _field_values(node, children)
-    return set_attributes(built, {name: saved[name] for name in attributes(built) if name in saved})
-
-
-def _field_values(node: Node, children: list[Any]) -> dict[str, Any]:
-    _, _, (names, absent, *static) = node
-    pairs = [*zip(names, children, strict=True), *zip(*static, strict=True)]
-    return dict.fromkeys(absent) | dict(pairs)
+    built = nodedef.unflatten(children, context)
+    if nodedef.fields is not None and nodedef.fields.calls_init:
+        # The constructor has changed these values once already, before they were saved.
+        names, *_ = context
+        saved = fixed_fields(context) | dict(zip(names, children, strict=True))
+        set_attributes(built, {name: saved[name] for name in attributes(built) if name in saved})
+    return built
 
 
 def check_constructor(nodedef: NodeDef) -> None:

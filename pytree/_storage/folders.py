@@ -6,16 +6,12 @@ import os
 import re
 
 from .._core.describe import describe
-from .._core.text import printable
+from .._core.text import listed, printable
 from .tensor_file import TensorFile, foreign_kind
 from .untrusted import blaming
 
 _INDEX = ".safetensors.index.json"
 _SHARD = re.compile(r"(.*)-\d{5}-of-\d{5}\.safetensors")
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")
 
 
 def _absent(path: str, reason: str) -> FileNotFoundError:
@@ -35,7 +31,7 @@ def model_in(folder: str) -> str:
     files = [name for name in names if name.endswith(".safetensors") and name not in shards]
     whole = [name for name in files if not _SHARD.fullmatch(name)]
     if len(indexes + whole) > 1:
-        raise ValueError(f"it holds several models: {_listed(indexes + whole)}. Give one of them")
+        raise ValueError(f"it holds several models: {listed(indexes + whole, 6)}. Give one of them")
     if indexes or whole:
         return os.path.join(folder, *indexes, *whole)
     if files:
@@ -43,8 +39,10 @@ def model_in(folder: str) -> str:
         raise _absent(folder, f"The folder has shards, but their index, {index}, is missing")
     pickles = [name for name in names if name.endswith((".bin", ".pt", ".pth", ".ckpt"))]
     inner = [name for name in names if os.path.isdir(os.path.join(folder, name))]
-    hint = f" For {_listed(pickles)}, call torch.load(path, weights_only=True)." if pickles else ""
-    hint += f" Try one of its folders: {_listed(inner)}." if inner else ""
+    hint = (
+        f" For {listed(pickles, 6)}, call torch.load(path, weights_only=True)." if pickles else ""
+    )
+    hint += f" Try one of its folders: {listed(inner, 6)}." if inner else ""
     state = "has no safetensors file" if names else "is empty: it has no safetensors file"
     raise _absent(folder, f"The folder {state}.{hint}".rstrip("."))
 

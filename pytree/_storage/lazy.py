@@ -1,13 +1,12 @@
 """A checkpoint as plain containers around arrays that have not been read."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .._arrays import buffers
 from .._arrays.stored import Fill, stored_array
+from .._core.carried import public
 from .._core.keys import GetAttrKey, KeyPath, MappingKey, SequenceKey, label
-from .._core.nodes import BUILTINS
+from .._core.nodes import BUILTINS, fixed_fields
 from .._core.places import Group
 from .checkpoint import DICT_NAMES, Checkpoint, PlainDecoder
 from .reader import Reader, read_array
@@ -20,10 +19,8 @@ class _Source(NamedTuple):
     traits: buffers.Traits
     shape: tuple[int, ...]
 
-    @contextmanager
-    def reading(self) -> Iterator[Fill]:
-        with blaming(self.tensor.file.name), self.tensor.reading() as fill:
-            yield fill
+    def filler(self) -> Fill:
+        return blaming(self.tensor.file.name)(self.tensor.filler())
 
     def read(self, device: Any) -> Any:
         buffers.check_device(device)
@@ -78,10 +75,10 @@ class LazyReader(Reader, PlainDecoder):
     def _static(self, record: dict[str, Any]) -> dict[str, Any]:
         context, names = self.decode(record["context"]), [name for _, name in record["keys"]]
         match context:
-            case [fields, list(absent), *static] if fields == names and len(static) in (0, 2):
-                return dict.fromkeys(absent) | dict(zip(*static, strict=True))  # a dataclass
+            case [fields, list(), *static] if fields == names and len(static) in (0, 2):
+                return fixed_fields(context)
             case {"children": _, "attributes": dict(own)}:  # from register_container
-                return {name: value for name, value in own.items() if not name.startswith("__")}
+                return public(own)
         return {"context": context}
 
 

@@ -80,8 +80,7 @@ class Reader(codec.Decoder):
             return self.decode(record["value"])
         tensor = self.checkpoint.tensors[record["bytes"]]
         if ("bytes", tensor.name) not in self.objects:
-            with tensor.reading() as fill:
-                fill(data := memoryview(bytearray(tensor.size)))
+            tensor.filler()(data := memoryview(bytearray(tensor.size)))
             self.objects["bytes", tensor.name] = bytes(data)
         return self.objects["bytes", tensor.name]
 
@@ -113,5 +112,4 @@ class Reader(codec.Decoder):
 
 def read_array(tensor: Tensor, traits: buffers.Traits, shape: tuple[int, ...], device: Any) -> Any:
     """A bare array."""
-    with tensor.reading() as fill:
-        return buffers.from_bytes(traits, shape, tensor.size, fill, device)
+    return buffers.from_bytes(traits, shape, tensor.size, tensor.filler(), device)

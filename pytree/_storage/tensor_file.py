@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from .._arrays.stored import Fill
@@ -52,6 +53,12 @@ def _stamp(file: BinaryIO) -> tuple[int, ...]:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 
 
+def _read(file: io.BufferedReader, buffer: memoryview) -> memoryview:
+    if file.readinto(buffer) != len(buffer):
+        raise ValueError("it is truncated")
+    return buffer
+
+
 class Tensor(NamedTuple):
     """One entry of a header."""
 
@@ -61,33 +68,27 @@ class Tensor(NamedTuple):
     shape: list[int]
     start: int
     size: int
-    crc: str | None
 
-    @contextmanager
-    def reading(self) -> Iterator[Fill]:
-        """Open the tensor's bytes. They are checked once all of them have been read."""
-        crc = 0
-
-        def read(chunk: memoryview) -> memoryview:
-            if file.readinto(chunk) != len(chunk):
-                raise ValueError("it is truncated")
-            return chunk
+    def filler(self) -> Fill:
+        """Start on the tensor's bytes. They are checked once all of them have been read."""
+        done, crc, saved = 0, 0, self.file.crcs.get(self.name)
 
         def fill(buffer: memoryview) -> None:
-            nonlocal crc
-            if self.crc:
-                crc = summed(buffer, read, crc)
-            else:
-                read(buffer)
+            nonlocal done, crc
+            with self.file.opened() as file:
+                file.seek(self.start + done)
+                if saved:
+                    crc = summed(buffer, partial(_read, file), crc)
+                else:
+                    _read(file, buffer)
+            done += len(buffer)
+            if saved and done == self.size and saved != crc_text(crc):
+                raise ValueError(
+                    f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
+                    "fails its checksum. pytree.load(path, verify=False) reads it all as it is"
+                )
 
-        with self.file.opened() as file:
-            file.seek(self.start)
-            yield fill
-        if self.crc and self.crc != crc_text(crc):
-            raise ValueError(
-                f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
-                "fails its checksum. pytree.load(path, verify=False) reads it all as it is"
-            )
+        return fill
 
 
 class TensorFile:
@@ -111,11 +112,11 @@ class TensorFile:
             self.handle.seek(8)
             entries = json.loads(self.handle.read(length))
             self.metadata: dict[str, str] = entries.pop("__metadata__", None) or {}
-            self.tensors = {}
+            self.tensors, self.crcs = dict[str, Tensor](), dict[str, str]()
             for key, entry in entries.items():
                 first, last = entry["data_offsets"]
                 form = entry["dtype"], entry["shape"]
-                self.tensors[key] = Tensor(self, key, *form, 8 + length + first, last - first, None)
+                self.tensors[key] = Tensor(self, key, *form, 8 + length + first, last - first)
         except BaseException:
             self.handle.close()
             raise
@@ -143,7 +144,7 @@ class TensorFile:
             if tensor is None or saved.get(name, [])[:2] != [tensor.code, tensor.shape]:
                 state = "missing" if tensor is None else "not as it was saved"
                 raise ValueError(f"the tensor {describe(name)} is {state}. {CONVERTED}")
-            self.tensors[name] = tensor._replace(crc=saved[name][2])
+            self.crcs[name] = saved[name][2]
 
     def close(self) -> None:
         """Let go of the file. Later reads open it again, and check that it is the same."""

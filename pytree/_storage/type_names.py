@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from .._core import registry
@@ -37,7 +38,7 @@ def find(name: Any, suits: Callable[[Any], bool]) -> Any:
         raise ValueError(f"a type's name must be a string, not {describe(name)}")
     dotted = name.replace(":", ".")
     owners = registry.NAMES.get(name) or registry.NAMES.get(dotted) or []
-    for cls in (*owners[::-1], *[source.named(name) for source in registry.SOURCES]):
+    for cls in chain(owners[::-1], (source.named(name) for source in registry.SOURCES)):
         if cls is not None and suits(cls):
             return cls
     cls = _imported(name)

@@ -5,12 +5,13 @@ import math
 from collections import namedtuple
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._arrays import buffers, dtypes, facts, memory
 from .._core import registry
 from .._core.attributes import SCALARS, attributes, is_value
-from .._core.children import Level, child_keys, split
+from .._core.children import opened
 from .._core.errors import located, place
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label, shortened
 from .._core.nodes import BUILTINS, NodeDef, PyTree
@@ -24,6 +25,14 @@ from .untrusted import cause
 
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
 _INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
+
+
+def _bytes_of(array: Any, path: Sequence[Any]) -> memoryview:
+    try:
+        return buffers.to_bytes(array)
+    except Exception as error:
+        place(error, path, "reading the array")
+        raise
 
 
 class _DryRun(codec.Decoder):
@@ -85,16 +94,16 @@ class _Writer(codec.Encoder):
         return first is record
 
     def node(self, obj: Any, nodedef: NodeDef) -> tuple[dict[str, Any], Branches]:
-        node, children = split(obj, nodedef)
-        level = Level(node, child_keys(obj, node, nodedef), children)
-        context = self.context(nodedef, contexts.node_dumpable(node, nodedef))
+        node, keys, children = level = opened(obj, nodedef)
+        context = self.context(nodedef, contexts.dumpable(nodedef, spec_context(node)))
         record = {"node": contexts.node_name(nodedef), "size": len(children), "context": context}
         if nodedef.type not in BUILTINS or nodedef.type is namedtuple:
-            record["keys"] = [self.key(key) for key in level.keys]
+            record["keys"] = [self.key(key) for key in keys]
         if nodedef.type not in self.checked:
             contexts.check_constructor(nodedef)
             self.checked.add(nodedef.type)
-        self.check_context(nodedef, context, len(children))
+        if nodedef.type is not dict or not all(type(key) is str for key in context):
+            self.check_context(nodedef, context, len(children))
         if rest := leftovers(obj, nodedef, level):
             known = len(self.lost)
             record["attributes"] = self.attributes(rest)
@@ -103,7 +112,7 @@ class _Writer(codec.Encoder):
                 rebuilt = attributes(nodedef.unflatten(list(children), spec_context(node)))
                 back = [f".{n}" for n in rest if type(rebuilt.get(n)) is type(rest[n])]
                 self.lost[known:] = [name for name in self.lost[known:] if name not in back]
-        return record, (level.keys, children)
+        return record, (keys, children)
 
     def check_context(self, nodedef: NodeDef, context: Any, arity: int) -> None:
         if nodedef.to_dumpable is None or codec.TAG not in json.dumps(context):
@@ -137,16 +146,9 @@ class _Writer(codec.Encoder):
 
     def array_record(self, array: Any, depth: int) -> dict[str, Any]:
         traits, path = buffers.traits(array), (*shortened(self.path), *self.within)
-
-        def data() -> memoryview:
-            try:
-                return buffers.to_bytes(array)
-            except Exception as error:
-                place(error, path, "reading the array")
-                raise
-
+        data = partial(_bytes_of, array, path)
         name = self.tensor(memory.identity(array), traits.dtype, *buffers.raw_shape(array), data)
-        record = {"array": name, **{k: v for k, v in traits._asdict().items() if v}}
+        record = {"array": name, **{k: v for k, v in zip(traits._fields, traits, strict=True) if v}}
         is_first = self.note_object(array, record)
         if traits.library == "torch" and (is_first or not self.within) and vars(array):
             record["attributes"] = self.attributes(Leftovers(vars(array)), depth)
