@@ -10,7 +10,14 @@ from .._core.attributes import assemble
 from .._core.children import check_static
 from .._core.compiling import tracing
 from .._core.keys import GetAttrKey
-from .._core.nodes import Fields, FromDumpableContextFn, NodeDef, PrettyFn, ToDumpableContextFn
+from .._core.nodes import (
+    Fields,
+    FromDumpableContextFn,
+    NodeDef,
+    PrettyFn,
+    ToDumpableContextFn,
+    fixed_fields,
+)
 from .._core.text import name_of
 from .functions import Options, define, register_again
 
@@ -39,7 +46,8 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options)
         for name in names:
             child = getattr(obj, name)
             if child is None and calls_init:
-                context = (tuple([n for n in context[0] if n != name]), (*context[1], name))
+                present, absent = context
+                context = (tuple([n for n in present if n != name]), (*absent, name))
             else:
                 children.append(child)
         if static:
@@ -47,13 +55,10 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options)
         return children, context
 
     def unflatten(children: Iterable[Any], context: Any) -> Any:
-        values = dict(zip(context[0], children))  # noqa: B905 (a keyword doubles the cost)
+        present, *_ = context
+        values = dict(zip(present, children))  # noqa: B905 (a keyword doubles the cost)
         if context is not usual:
-            for name in context[1]:
-                values[name] = None
-            if len(context) > 2:
-                for index, name in enumerate(context[2]):
-                    values[name] = context[3][index]
+            values.update(fixed_fields(context))
             if not calls_init and sorted(values) != sorted(order):
                 raise ValueError(f"{name_of(cls)} has the fields {[*order]}, not {[*values]}.")
         return cls(**values) if calls_init else assemble(cls, values)

@@ -31,9 +31,9 @@ def make_node(kind: Any, context: Context, arity: int) -> Node:
         fits, wanted = context is None, "None"
     elif kind is defaultdict:
         wanted = "[default_factory, keys], with one distinct key for each child"
-        fits = _is_sequence(context, 2) and _are_keys(context[1], arity)
-        fits = fits and (context[0] is None or callable(context[0]))
-        context = fits and (context[0], tuple(context[1]))
+        factory, keys = context if _is_sequence(context, 2) else (None, "")
+        fits = _are_keys(keys, arity) and (factory is None or callable(factory))
+        context = fits and (factory, tuple(keys))
     elif kind in DICTS and arity and isinstance(context, enum.Enum):
         fits, context = True, (NoKey(context),) * arity
     elif kind in DICTS:
@@ -73,10 +73,7 @@ def _are_keys(keys: Any, count: int) -> bool:
 def _are_fields(context: Any, arity: int) -> bool:
     if not (_is_sequence(context) and len(context) in (2, 4) and all(map(_is_sequence, context))):
         return False
-    names = [name for part in context[:3] for name in part]
-    return (
-        len(context[0]) == arity
-        and (len(context) == 2 or len(context[2]) == len(context[3]))
-        and all(type(name) is str for name in names)
-        and _are_keys(names, len(names))
-    )
+    present, absent, static, values = [*context, (), ()][:4]
+    names = [*present, *absent, *static]
+    sizes_fit = len(present) == arity and len(static) == len(values)
+    return sizes_fit and all(type(name) is str for name in names) and _are_keys(names, len(names))

@@ -124,7 +124,8 @@ def type_name(node: Node) -> str:
 def fixed_fields(context: Context) -> dict[str, Any]:
     """The fields that the context of a dataclass holds: those that are None, and static ones."""
     _, absent, *static = context
-    return dict.fromkeys(absent) | dict(zip(*static, strict=True))
+    found = dict(zip(*static)) if static else {}  # noqa: B905 (a keyword is slow)
+    return {**dict.fromkeys(absent), **found} if absent else found
 
 
 def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:

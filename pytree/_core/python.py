@@ -265,10 +265,12 @@ def _up_to(nodes: Nodes, tree: Any, argument: int, known: Known) -> list[Any]:
                 cls is context and kind is namedtuple and known.get(cls) is NAMEDTUPLE
             ):
                 children = [*obj]
-            else:
+            elif cls is kind or cls is context:
                 if cls not in known:
                     known[cls] = lookup(cls)
                 children = match(node, obj, known[cls])
+            else:
+                children = match(node, obj, None)
         except Exception as error:
             explain.failed_match(error, nodes, index - 1, tree, obj)
             raise

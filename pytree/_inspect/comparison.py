@@ -155,7 +155,8 @@ class Comparison:
         nodedef = lookup(type(pair.left))
         if self.inside is None and nodedef and (nodedef.fields or nodedef.type in BUILTINS):
             known = {*map(label, level.keys), "_metadata", "default_factory"}
-            a, b = ({n: v for n, v in attributes(x).items() if n not in known} for x in pair[:2])
+            sides = map(attributes, (pair.left, pair.right))
+            a, b = ({n: v for n, v in side.items() if n not in known} for side in sides)
             if (a or b) and self.first(Difference((), "value", a, b), self.beside(a, b)):
                 self.skip("attributes beside the children")
 

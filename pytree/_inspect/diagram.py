@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from .._core import torch_spec
 from .._core.children import child_keys, definition, split
+from .._core.errors import place
 from .._core.keys import MappingKey, label
 from .._core.nodes import IsLeaf, Node, type_name
 from .._core.registry import spec_keys
@@ -101,12 +102,16 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
     is_spec = isinstance(tree_or_spec, TreeSpec) or torch_spec.is_one(tree_or_spec)
     boxes, edges = [], []
     # Level by level, unlike `walk`, so that the few boxes go to the top of the tree.
-    queue: deque[tuple[int, Any, tuple[Any, ...]]] = deque()
-    queue.append((0, as_spec(tree_or_spec) if is_spec else tree_or_spec, ()))
+    queue: deque[tuple[int, Any, tuple[Any, ...], tuple[Any, ...]]] = deque()
+    queue.append((0, as_spec(tree_or_spec) if is_spec else tree_or_spec, (), ()))
     total = 1
     while queue:
-        number, obj, ancestors = queue.popleft()
-        text, size, keys, child = _spec_box(obj) if is_spec else _tree_box(obj, is_leaf)
+        number, obj, ancestors, path = queue.popleft()
+        try:
+            text, size, keys, child = _spec_box(obj) if is_spec else _tree_box(obj, is_leaf)
+        except Exception as error:
+            place(error, path, "drawing the value")
+            raise
         keys = keys[:_MAX_CHILDREN]
         if any(obj is ancestor for ancestor in ancestors):
             text, size, keys = f"cycle: {text}", None, ()
@@ -119,7 +124,7 @@ def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
             plain = not isinstance(key, MappingKey) or type(key.key) is str
             edge = _quoted(label(key) if plain else one_line(key.key))
             edges.append(f"n{number} -->|{edge}| n{total}")
-            queue.append((total, child(position), (*ancestors, obj)))
+            queue.append((total, child(position), (*ancestors, obj), (*path, key)))
             total += 1
         if size and size > len(keys):
             edges.append(f"n{number} -.-> n{total}[{_quoted(f'{size - len(keys):,} more')}]")

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import explain
-from .._core.children import match
+from .._core.children import definition, match
 from .._core.compiling import tracing
 from .._core.engine import engine, python
 from .._core.nodes import IsLeaf, Node, Nodes, PyTree
 from .._core.preorder import subtree_end
-from .._core.registry import lookup
 from .._core.spec import TreeSpec, as_spec, from_nodes
-from .flatten import tree_is_leaf, tree_structure
+from .flatten import tree_structure
 from .map import tree_map_
 
 
@@ -22,20 +21,20 @@ def _spread(prefix: PyTree, nodes: Nodes, is_leaf: IsLeaf) -> list[Any] | tuple[
     index = 0
     while pending:
         obj, node = pending.pop(), nodes[index]
-        if tree_is_leaf(obj, is_leaf):
-            end = subtree_end(nodes, index)
-            values += [obj for other in nodes[index:end] if other is None]
-            index = end
-            continue
         try:
-            children = None if node is None else match(node, obj, lookup(type(obj)))
+            nodedef = definition(obj, is_leaf)
+            children = None if node is None or nodedef is None else match(node, obj, nodedef)
         except Exception as error:
             explain.failed_match(error, nodes, index, prefix, obj)
             raise
-        if children is None:
+        if nodedef is None:
+            start, index = index, subtree_end(nodes, index)
+            values += [obj for other in nodes[start:index] if other is None]
+        elif children is None:
             return index, obj
-        pending += children[::-1]
-        index += 1
+        else:
+            pending += children[::-1]
+            index += 1
     return values
 
 
@@ -175,19 +174,18 @@ def tree_transpose_map(
         :func:`tree_map` leaves the results where they are.
     """
     leaves: list[Any] = []
-    inner: list[TreeSpec] = []
+    inner: TreeSpec | None = None
 
     def collect(*row: Any) -> None:  # results that were kept would set off the collector
+        nonlocal inner
         result = func(*row)
-        if not inner:
-            inner.append(
-                tree_structure(result, is_leaf and (lambda x: x is not result and is_leaf(x)))
-            )
+        if inner is None:
+            inner = tree_structure(result, is_leaf and (lambda x: x is not result and is_leaf(x)))
         up_to = (python if tracing() else engine).flatten_up_to
-        leaves.extend(up_to(inner[0]._nodes, result, explain.AGAINST_RESULT))
+        leaves.extend(up_to(inner._nodes, result, explain.AGAINST_RESULT))
 
     outer = tree_structure(tree, is_leaf)
     tree_map_(collect, tree, *rests, is_leaf=is_leaf)
-    if not inner:
+    if inner is None:
         raise ValueError("The tree has no leaves, so there is no result to take a structure from.")
-    return _swap(outer, inner[0], leaves)
+    return _swap(outer, inner, leaves)

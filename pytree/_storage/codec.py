@@ -72,7 +72,7 @@ _COMPOUND: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     slice: (lambda s: [s.start, s.stop, s.step], lambda parts: slice(*parts)),
     type(...): (lambda _: [], lambda _: ...),
 }
-_COMPOUND_TAGS = {cls.__name__: pair[1] for cls, pair in _COMPOUND.items()}
+_COMPOUND_TAGS = {cls.__name__: build for cls, (_, build) in _COMPOUND.items()}
 _SIMPLE_TAGS: dict[str, Callable[[Any], Any]] = {
     "int": lambda digits: int(digits, 16),
     "float": lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0],

@@ -166,3 +166,30 @@ def test_a_long_cycle_and_sharing():
 def test_key_get_says_what_a_key_path_is():
     with pytest.raises(AttributeError, match=r"'a' is not a key.*MappingKey"):
         pytree.key_get({"a": [1]}, ("a", 0))
+
+
+def refuse(value):
+    if value == 7:
+        raise KeyError("seven")
+    return False
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        pytree.tree_diagram,
+        pytree.tree_summary,
+        lambda tree, is_leaf: list(pytree.tree_iter(tree, is_leaf)),
+        lambda tree, is_leaf: pytree.tree_update(tree, {}, is_leaf=is_leaf),
+        lambda tree, is_leaf: pytree.tree_broadcast(tree, {"a": [0, Point(0, 0)]}, is_leaf=is_leaf),
+    ],
+)
+def test_every_tool_places_an_error_from_is_leaf(tool):
+    with pytest.raises(KeyError) as caught:
+        tool({"a": [0, Point(0, 7)]}, is_leaf=refuse)
+    assert notes(caught.value).endswith(" the value at ['a'][1].y")
+
+
+def test_a_class_that_cannot_be_hashed_is_an_ordinary_mismatch():
+    odd = type("Unhashable", (type,), {"__hash__": None})("Odd", (), {})()
+    assert "differ at [0]" in message(ValueError, pytree.tree_map, max, [[1]], [odd])

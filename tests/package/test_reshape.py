@@ -67,6 +67,16 @@ def test_transpose_map():
         pytree.tree_transpose_map(abs, {})
 
 
+def test_transpose_map_of_a_function_that_reuses_its_result():
+    result = {}
+
+    def signs(x):
+        result.update(plus=x, minus=-x)
+        return result
+
+    assert pytree.tree_transpose_map(signs, [1, 2]) == {"plus": [1, 2], "minus": [-1, -2]}
+
+
 def test_names_that_collide():
     tree = {"a.b": 1, "a": {"b": 2}}
     with pytest.raises(ValueError, match=r"\['a.b'\] and \['a'\]\['b'\]"):
