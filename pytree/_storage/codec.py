@@ -4,16 +4,16 @@ What JSON has stays as it is. Anything else is `{"__pytree__": tag, "value": dat
 enums, which keep the form that torch gave them.
 """
 
-import base64
 import enum
 import json
 import math
-import pathlib
 import re
 import struct
 import warnings
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path, PosixPath, PurePath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
 from .._arrays import dtypes, facts
@@ -45,17 +45,19 @@ _MARKS = (TAG, "__enum__")
 MAX_VALUE_DEPTH = 50
 _PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")  # JSON would read these two as one character
 
-_PATHS = {
-    cls.__name__: cls
-    for cls in (
-        pathlib.PosixPath,
-        pathlib.WindowsPath,
-        pathlib.PurePosixPath,
-        pathlib.PureWindowsPath,
-    )
-}
-# Values that are rebuilt from a list of other values: (to the list, from the list).
-_COMPOUND: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+# Python's own values, each to text or to a list of other values, and back. The tag is the name.
+_CODINGS: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    int: ("{:x}".format, lambda digits: int(digits, 16)),
+    float: (
+        lambda number: struct.pack(">d", number).hex(),
+        lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0],
+    ),
+    str: (
+        lambda text: text.encode(errors="surrogatepass").hex(),
+        lambda digits: bytes.fromhex(digits).decode(errors="surrogatepass"),
+    ),
+    bytes: (lambda b: b64encode(b).decode(), lambda text: b64decode(text, validate=True)),
+    bytearray: (lambda b: b64encode(b).decode(), lambda t: bytearray(b64decode(t, validate=True))),
     tuple: (list, tuple),
     set: (list, set),
     frozenset: (list, frozenset),
@@ -71,17 +73,13 @@ _COMPOUND: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     range: (lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
     slice: (lambda s: [s.start, s.stop, s.step], lambda parts: slice(*parts)),
     type(...): (lambda _: [], lambda _: ...),
-}
-_COMPOUND_TAGS = {cls.__name__: build for cls, (_, build) in _COMPOUND.items()}
-_SIMPLE_TAGS: dict[str, Callable[[Any], Any]] = {
-    "int": lambda digits: int(digits, 16),
-    "float": lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0],
-    "bytes": lambda text: base64.b64decode(text, validate=True),
-    "bytearray": lambda text: bytearray(base64.b64decode(text, validate=True)),
+    PurePosixPath: (PurePath.as_posix, PurePosixPath),
+    PureWindowsPath: (PurePath.as_posix, PureWindowsPath),
     # A concrete path of the other system cannot be made here, so it takes this system's class.
-    **{name: cls if name.startswith("Pure") else pathlib.Path for name, cls in _PATHS.items()},
-    "str": lambda digits: bytes.fromhex(digits).decode(errors="surrogatepass"),
+    PosixPath: (PurePath.as_posix, Path),
+    WindowsPath: (PurePath.as_posix, Path),
 }
+_BUILDERS = {cls.__name__: build for cls, (_, build) in _CODINGS.items()} | dtypes.FROM_PLAIN
 
 
 def _is_saved_leaf(cls: Any) -> bool:
@@ -167,19 +165,11 @@ class Encoder:
 
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
         cls = type(value)
-        if cls in _COMPOUND:
-            items = [self.encode(item, depth) for item in _COMPOUND[cls][0](value)]
-            return cls.__name__, sorted(items, key=json.dumps) if cls in (set, frozenset) else items
-        if cls is int:
-            return "int", f"{value:x}"
-        if cls is float:
-            return "float", struct.pack(">d", value).hex()
-        if cls is str:
-            return "str", value.encode(errors="surrogatepass").hex()
-        if cls is bytes or cls is bytearray:
-            return cls.__name__, base64.b64encode(value).decode()
-        if cls in _PATHS.values():
-            return cls.__name__, value.as_posix()
+        if cls in _CODINGS:
+            convert, _ = _CODINGS[cls]
+            data = convert(value)
+            data = data if type(data) is str else [self.encode(item, depth) for item in data]
+            return cls.__name__, sorted(data, key=json.dumps) if cls in (set, frozenset) else data
         if (plain := dtypes.to_plain(value)) is not None:
             tag, data = plain
             return tag, self.encode(data, depth - 1)
@@ -225,12 +215,8 @@ class Decoder:
 
     def tagged(self, tag: str, data: Any, depth: int) -> Any:
         """The value that has this tag."""
-        if tag in _SIMPLE_TAGS:
-            return _SIMPLE_TAGS[tag](data)
-        if tag in _COMPOUND_TAGS:
-            return _COMPOUND_TAGS[tag]([self.decode(item, depth) for item in data])
-        if tag in dtypes.FROM_PLAIN:
-            return dtypes.FROM_PLAIN[tag](self.decode(data, depth - 1))
+        if tag in _BUILDERS:
+            return _BUILDERS[tag](self.decode(data, depth - 1))
         if tag == "array":
             return self.array(data)
         if tag == "class":

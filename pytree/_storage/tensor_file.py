@@ -6,7 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -156,12 +156,12 @@ class TensorFile:
         """Wait until a change to the file would show in its times."""
         time.sleep(min(max(self.stamp[0] / 1e9 + _TICK - time.time(), 0), _TICK))
 
-    @contextmanager
-    def opened(self) -> Iterator[io.BufferedReader]:
+    def opened(self) -> AbstractContextManager[io.BufferedReader]:
         """The very file whose header was read."""
-        if self.handle is not None:
-            yield self.handle
-            return
+        return self._reopened() if self.handle is None else nullcontext(self.handle)
+
+    @contextmanager
+    def _reopened(self) -> Iterator[io.BufferedReader]:
         with open(self.path, "rb") as file:
             self._check_unchanged(file)
             yield file
