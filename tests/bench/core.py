@@ -10,7 +10,7 @@ import torch.utils._pytree
 
 from .contenders import ENGINES, OPERATIONS, check_same_work, contenders
 from .shapes import SHAPES
-from .timing import race, traced
+from .timing import race, settled, traced
 
 GROWN = ("state_dict", "nested parameters", "sample dicts", "dataclasses", "flat list")
 # These calls never wait, and processor time leaves out the turns of other processes.
@@ -29,7 +29,7 @@ def speed():
         check_same_work(found, tree)
         results[shape] = {
             operation: _race(
-                {n: calls[operation] for n, calls in found.items() if operation in calls}
+                {n: calls[operation] for n, calls in found.items() if operation in calls}, rounds=45
             )
             for operation in OPERATIONS
         }
@@ -48,12 +48,11 @@ def growth():
             # The Python engine takes most of the time, and one tree shows how it grows.
             racing = [name for name in found if name != "python" or shape == "flat list"]
             row = {"leaves": count, "seconds": {}}
-            for operation in OPERATIONS:
-                calls = {name: found[name][operation] for name in racing}
-                # Every library sets off as many full collections, and in so few rounds a median
-                # would tell only whose turns they fell in.
-                times = _race(calls, rounds=5 if count < 500_000 else 3, pick=min)
-                row["seconds"][operation] = {name: t / count for name, t in times.items()}
+            with settled():
+                for operation in OPERATIONS:
+                    calls = {name: found[name][operation] for name in racing}
+                    times = _race(calls, rounds=5 if count < 500_000 else 3)
+                    row["seconds"][operation] = {name: t / count for name, t in times.items()}
             rows.append(row)
         row["peak bytes"] = {name: traced(found[name]["map"])[1] / count for name in ENGINES}
     return results

@@ -1,5 +1,6 @@
 """Timing several contenders in turns, so that a noisy moment hits them all alike."""
 
+import contextlib
 import gc
 import random
 import statistics
@@ -15,8 +16,8 @@ def _batch(call, count, clock):
     return (clock() - start) / count
 
 
-def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter, pick=statistics.median):
-    """Each contender's time for one call, by default the median. The garbage collector stays on."""
+def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter):
+    """Each contender's time for one call, as a median. The garbage collector stays on."""
     counts = {}
     for name, call in calls.items():
         once = _batch(call, 1, clock)
@@ -30,11 +31,21 @@ def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter, pick=statisti
         found.append({name: _batch(call, counts[name], clock) for name, call in turns})
     # A shared machine changes speed from round to round, so each is scaled to the usual pace.
     paces = [statistics.geometric_mean(row.values()) for row in found]
-    scales = [statistics.median(paces) / pace if pick is not min else 1 for pace in paces]
+    scales = [statistics.median(paces) / pace for pace in paces]
     return {
-        name: pick([row[name] * scale for row, scale in zip(found, scales, strict=True)])
+        name: statistics.median(row[name] * scale for row, scale in zip(found, scales, strict=True))
         for name in calls
     }
+
+
+@contextlib.contextmanager
+def settled():
+    """Hide all that exists from the collector, whose work is then that of the calls alone."""
+    gc.collect()
+    gc.freeze()
+    gc.collect()  # so that it forgets how large the heap was
+    yield
+    gc.unfreeze()
 
 
 def traced(call):

@@ -13,7 +13,7 @@ import torch
 
 from .contenders import ENGINES
 from .shapes import flat, samples
-from .timing import race
+from .timing import race, settled
 
 pytree = ENGINES["c"]
 WHOLE = {"max_children": None, "max_depth": None}
@@ -58,7 +58,10 @@ def tool_growth():
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 100_000):
-            for name, seconds in race(_tools(count, Path(folder, "tree")), rounds=3).items():
+            calls = _tools(count, Path(folder, "tree"))
+            with settled():
+                times = race(calls, rounds=3)
+            for name, seconds in times.items():
                 results.setdefault(name, {})[str(count)] = seconds / count
     return results
 
