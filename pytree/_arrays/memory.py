@@ -17,11 +17,9 @@ def span(shape: Sequence[int], strides: Sequence[int]) -> int:
 def location(array: Any) -> tuple[Hashable, tuple[int, ...]] | None:
     """Where an array starts and its strides in bytes, or None if it has no plain memory."""
     source = facts.library(array)
-    if (
-        source not in ("torch", "numpy")
-        or facts.is_numpy_scalar(array)
-        or not facts.elements(array)
-    ):
+    if source not in ("torch", "numpy") or facts.is_numpy_scalar(array):
+        return None
+    if not facts.elements(array):
         return None
     if source == "numpy":
         masked = type(array).__name__ == "MaskedArray"  # two may share data and differ in mask

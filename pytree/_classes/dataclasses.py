@@ -16,7 +16,6 @@ from .._core.nodes import (
     NodeDef,
     PrettyFn,
     ToDumpableContextFn,
-    fixed_fields,
 )
 from .._core.text import name_of
 from .functions import Options, define, register_again
@@ -26,11 +25,15 @@ T = TypeVar("T")
 
 
 def _static_values(obj: Any, names: Sequence[str]) -> tuple[Any, ...]:
-    values = tuple([getattr(obj, name) for name in names])
-    for index, value in enumerate(values):
+    values, unusual = [], []
+    for name in names:
+        value = getattr(obj, name)
+        values.append(value)
         if type(value) not in (str, int, bool) and not tracing():
-            check_static(obj, names[index], value)
-    return values
+            unusual.append((name, value))
+    for name, value in unusual:
+        check_static(obj, name, value)
+    return tuple(values)
 
 
 def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options) -> NodeDef:
@@ -55,10 +58,13 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options)
         return children, context
 
     def unflatten(children: Iterable[Any], context: Any) -> Any:
-        present, *_ = context
+        present, absent, fixed, held = context if len(context) > 2 else (*context, (), ())
         values = dict(zip(present, children))  # noqa: B905 (a keyword doubles the cost)
         if context is not usual:
-            values.update(fixed_fields(context))
+            for name in absent:
+                values[name] = None
+            for index, name in enumerate(fixed):
+                values[name] = held[index]
             if not calls_init and sorted(values) != sorted(order):
                 raise ValueError(f"{name_of(cls)} has the fields {[*order]}, not {[*values]}.")
         return cls(**values) if calls_init else assemble(cls, values)

@@ -441,7 +441,8 @@ static inline PyObject *recall(State *s, PyObject **names, Py_ssize_t count, Par
     return shape ? Py_XNewRef(shape[part]) : NULL;
 }
 
-/* Returns `made`, and keeps it if it and these names may be kept. */
+/* Returns `made`, and keeps it if these names may be kept. Tuples of them can be in no cycle, and
+ * are untracked now, as the collector would do after a first scan. */
 COLD PyObject *remember(State *s, PyObject *names, Part part, PyObject *made) {
     if (!made || !PyTuple_CheckExact(names) || SIZE(names) > 2048) return made;
     for (Py_ssize_t i = 0; i < SIZE(names); i++)
@@ -454,6 +455,7 @@ COLD PyObject *remember(State *s, PyObject *names, Part part, PyObject *made) {
         shape = memcpy(places[0], (Shape){Py_NewRef(names)}, sizeof(Shape));
     }
     Py_XSETREF(shape[part], Py_NewRef(made));
+    if (part == DICT_NODE && SIZE(names)) PyObject_GC_UnTrack(names), PyObject_GC_UnTrack(made);
     return made;
 }
 
@@ -981,9 +983,9 @@ HOT PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssiz
 }
 
 /* Takes the children's references, even on failure. */
-static inline PyObject *build_one(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
+static inline PyObject *build_one(Call *c, PyObject *node, Kind kind, PyObject **children,
+                                  Py_ssize_t arity) {
     PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *built;
-    Kind kind = builtin_kind(c->s, type);
     if (kind == LIST) return into_list(children, arity);
     if (kind == TUPLE) return into_tuple(children, arity);
     if (kind == DEQUE)
@@ -1007,7 +1009,8 @@ static inline Py_ssize_t leading_leaves(PyObject **nodes, Py_ssize_t most) {
 static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
     if (!RESERVE(c->pending, count)) return NULL;
     PyObject **values = c->pending.at, **leaf = c->leaves.at, **last = leaf + c->leaves.size;
-    PyObject *read = NULL; /* the node whose `arity` is at hand, as its siblings are often alike */
+    PyObject *read = NULL; /* the node of `arity` and `kind`, as siblings are often alike */
+    Kind kind = LEAF;
     Py_ssize_t next = 0, size = 0, end = 1, arity = 0; /* `end` is that of the top frame */
     c->leaves.size = 0;
     while (size < end || c->frames.size) {
@@ -1017,13 +1020,16 @@ static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
             Frame *top = &c->frames.at[--c->frames.size];
             index = top->index, arity = end - top->start, children = values + (size = top->start);
             end = c->frames.size ? top[-1].end : 1;
-            read = NULL;
+            kind = builtin_kind(c->s, ITEM(read = nodes[index], NODE_TYPE));
         } else if (next < count && nodes[next] == Py_None && leaf < last) {
             next++, values[size++] = *leaf++;
             continue;
         } else {
             if (next == count && damaged()) break;
-            if (nodes[next] != read && (arity = arity_of(read = nodes[next])) < 0) break;
+            if (nodes[next] != read) {
+                if ((arity = arity_of(read = nodes[next])) < 0) break;
+                kind = builtin_kind(c->s, ITEM(read, NODE_TYPE));
+            }
             if (arity > count - ++next && damaged()) break;
             if (arity > last - leaf || leading_leaves(nodes + next, arity) < arity) {
                 if (!APPEND(c->frames, ((Frame){NULL, size, index, size + arity}))) break;
@@ -1032,7 +1038,7 @@ static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
             }
             leaf += arity, next += arity; /* most containers hold only leaves, and need no frame */
         }
-        PyObject *built = values[size++] = build_one(c, nodes[index], children, arity);
+        PyObject *built = values[size++] = build_one(c, read, kind, children, arity);
         if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), index);
         if (!built || tick(c, 4 + arity) < 0) break;
     }

@@ -124,8 +124,7 @@ def type_name(node: Node) -> str:
 def fixed_fields(context: Context) -> dict[str, Any]:
     """The fields that the context of a dataclass holds: those that are None, and static ones."""
     _, absent, *static = context
-    found = dict(zip(*static)) if static else {}  # noqa: B905 (a keyword is slow)
-    return {**dict.fromkeys(absent), **found} if absent else found
+    return dict.fromkeys(absent) | dict(zip(*static, strict=True))
 
 
 def node_keys(node: Node, nodedef: NodeDef | None) -> list[Any]:
