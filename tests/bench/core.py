@@ -10,7 +10,7 @@ import torch.utils._pytree
 
 from .contenders import ENGINES, OPERATIONS, check_same_work, contenders
 from .shapes import SHAPES
-from .timing import race, settled, traced
+from .timing import medians, race, settled, traced
 
 GROWN = ("state_dict", "nested parameters", "sample dicts", "dataclasses", "flat list")
 # These calls never wait, and processor time leaves out the turns of other processes.
@@ -79,10 +79,8 @@ def spec_memory():
 def import_time():
     """Seconds to import, in a fresh process."""
     script = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
-    times = {"pytree": [], "optree": []}
-    for _ in range(15):
-        for name, found in times.items():
-            found.append(
-                float(subprocess.check_output([sys.executable, "-c", script.format(name)]))
-            )
-    return {name: min(found) for name, found in times.items()}
+
+    def seconds(name):
+        return float(subprocess.check_output([sys.executable, "-c", script.format(name)]))
+
+    return medians([{name: seconds(name) for name in ("pytree", "optree")} for _ in range(45)])

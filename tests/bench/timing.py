@@ -29,13 +29,15 @@ def race(calls, rounds=25, seconds=0.002, clock=time.perf_counter):
     for _ in range(rounds):
         shuffle(turns)
         found.append({name: _batch(call, counts[name], clock) for name, call in turns})
-    # A shared machine changes speed from round to round, so each is scaled to the usual pace.
-    paces = [statistics.geometric_mean(row.values()) for row in found]
-    scales = [statistics.median(paces) / pace for pace in paces]
-    return {
-        name: statistics.median(row[name] * scale for row, scale in zip(found, scales, strict=True))
-        for name in calls
-    }
+    return medians(found)
+
+
+def medians(rounds):
+    """Each contender's median time. A shared machine's speed drifts, so rounds are first scaled."""
+    paces = [statistics.geometric_mean(row.values()) for row in rounds]
+    usual = statistics.median(paces)
+    scaled = [(row, usual / pace) for row, pace in zip(rounds, paces, strict=True)]
+    return {name: statistics.median(row[name] * by for row, by in scaled) for name in rounds[0]}
 
 
 @contextlib.contextmanager
