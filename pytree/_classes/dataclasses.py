@@ -10,13 +10,7 @@ from .._core.attributes import assemble
 from .._core.children import check_static
 from .._core.compiling import tracing
 from .._core.keys import GetAttrKey
-from .._core.nodes import (
-    Fields,
-    FromDumpableContextFn,
-    NodeDef,
-    PrettyFn,
-    ToDumpableContextFn,
-)
+from .._core.nodes import Fields, FromDumpableContextFn, NodeDef, PrettyFn, ToDumpableContextFn
 from .._core.text import name_of
 from .functions import Options, define, register_again
 

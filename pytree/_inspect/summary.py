@@ -67,10 +67,8 @@ class _Row:
         self.note = ""
 
     def record(self) -> dict[str, Any]:
-        alone, dtypes = (
-            not self.is_group,
-            dict.fromkeys(map(facts.dtype_name, self.arrays.values())),
-        )
+        alone = not self.is_group
+        dtypes = dict.fromkeys(map(facts.dtype_name, self.arrays.values()))
         return {
             "path": keystr(self.path),
             "name": dotted(self.path),
