@@ -237,7 +237,8 @@ def label(key: Any) -> str:
         return str(key.idx)
     if isinstance(key, GetAttrKey):
         return key.name
-    return str(key) if adopt(key) is key else label(adopt(key))
+    ours = adopt(key)
+    return str(key) if ours is key else label(ours)
 
 
 def dotted(path: Iterable[Any], separator: str = ".") -> str:

@@ -23,7 +23,7 @@ def punctuation(
     kind, arity, context = node
     if kind in DICTS:
         labels = []
-        for key in (context if kind is dict else dict_keys(node))[:shown]:
+        for key in dict_keys(node)[:shown]:
             labels.append(f"{key!r}: " if type(key) is str else prefix(MappingKey(key)))
         if kind is defaultdict:
             factory, _ = context

@@ -175,13 +175,13 @@ def tree_transpose_map(
     """
     leaves: list[Any] = []
     inner: TreeSpec | None = None
+    up_to = (python if tracing() else engine).flatten_up_to
 
     def collect(*row: Any) -> None:  # results that were kept would set off the collector
         nonlocal inner
         result = func(*row)
         if inner is None:
             inner = tree_structure(result, is_leaf and (lambda x: x is not result and is_leaf(x)))
-        up_to = (python if tracing() else engine).flatten_up_to
         leaves.extend(up_to(inner._nodes, result, explain.AGAINST_RESULT))
 
     outer = tree_structure(tree, is_leaf)

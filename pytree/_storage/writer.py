@@ -102,6 +102,7 @@ class _Writer(codec.Encoder):
         if nodedef.type not in self.checked:
             contexts.check_constructor(nodedef)
             self.checked.add(nodedef.type)
+        # Most nodes are dicts of plain names, which always read back.
         if nodedef.type is not dict or not all(type(key) is str for key in context):
             self.check_context(nodedef, context, len(children))
         if rest := leftovers(obj, nodedef, level):
