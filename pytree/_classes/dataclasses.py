@@ -53,7 +53,9 @@ def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options)
 
     def unflatten(children: Iterable[Any], context: Any) -> Any:
         present, absent, fixed, held = context if len(context) > 2 else (*context, (), ())
-        values = dict(zip(present, children))  # noqa: B905 (a keyword doubles the cost)
+        values = {}
+        for index, child in enumerate(children):  # for a few fields, much quicker than dict(zip())
+            values[present[index]] = child
         if context is not usual:
             for name in absent:
                 values[name] = None
