@@ -17,16 +17,22 @@
 #error "The C engine relies on the GIL. A free-threaded Python uses the Python engine instead."
 #endif
 
-#define SMALL_ARITY 32   /* list and tuple nodes below this size are made once, when needed */
-#define INDEX_KEYS 16384 /* and so are the first SequenceKeys */
-#define PATHS 16384      /* slots in the lasting cache of short paths */
-#define SHAPES 8192      /* slots in the lasting cache of what is made from a few names */
-#define LEAF_TYPES 1024  /* slots in a call's cache of the types of leaves */
-#define RECENT 4         /* nodes that a call keeps for each class */
-#define SPARE_CALLS 4    /* Calls that are kept, with their stacks, for the next ones */
-#define PATIENCE 262144  /* children that are handled between two looks for signals */
-#define LARGE 4096       /* leaves from which a tree counts as large */
+#define SMALL_ARITY 32    /* list and tuple nodes below this size are made once */
+#define INDEX_KEYS 131072 /* and so are the first SequenceKeys, when they are needed */
+#define PATHS 16384       /* slots in the lasting cache of short paths */
+#define SHAPES 8192       /* slots in the lasting cache of what is made from a few names */
+#define WAYS 4            /* how many of those the same names may be in */
+#define LEAF_TYPES 1024   /* slots in a call's cache of the types of leaves */
+#define RECENT 4          /* nodes that a call keeps for each class */
+#define SPARE_CALLS 4     /* Calls that are kept, with their stacks, for the next ones */
+#define PATIENCE 262144   /* children that are handled between two looks for signals */
+#define LARGE 4096        /* leaves from which a tree counts as large */
 
+#ifdef __GNUC__
+#define USUALLY(truth) __builtin_expect(!!(truth), 1)
+#else
+#define USUALLY(truth) (truth)
+#endif
 #define HOT static inline Py_ALWAYS_INLINE /* so that each loop is made for its arguments */
 #define COLD static Py_NO_INLINE
 #define ITEM PyTuple_GET_ITEM
@@ -60,6 +66,9 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
 
+#define STACK(Item) struct { Item *at; Py_ssize_t size, room; }
+typedef STACK(PyObject *) Vec;
+
 /* A tuple of names and what has been made from them: any of the others may be NULL. */
 typedef enum { NAMES, DICT_NODE, BLANK_DICT, MAPPING_KEYS, ATTRIBUTE_KEYS, PARTS } Part;
 typedef PyObject *Shape[PARTS];
@@ -69,22 +78,21 @@ typedef struct {
     STRINGS(DECLARE_STRING)
     PyObject *empty, *small[2][SMALL_ARITY];
     /* These can be in no cycle, so the collector is spared them. */
-    PyObject *index_keys[INDEX_KEYS], *paths[PATHS];
+    PyObject *paths[PATHS];
     Shape shapes[SHAPES];
     Py_ssize_t max_depth, spare_count; /* all that is above is a reference */
+    Vec index_keys;
+    size_t misses; /* how often names have found all their places taken */
     struct Call *spares[SPARE_CALLS];
 } State;
 
 /* ---- Stacks ---- */
 
-#define STACK(Item) struct { Item *at; Py_ssize_t size, room; }
-#define FITS(s, more) ((s).size + (more) <= (s).room)
+#define FITS(s, more) USUALLY((s).size + (more) <= (s).room)
 #define GROW(s, size) ((s).at = grown((s).at, &(s).room, size, sizeof *(s).at))
 /* These two are false once they have raised MemoryError. */
 #define RESERVE(s, more) (FITS(s, more) || (GROW(s, (s).size + (more)), FITS(s, more)))
 #define APPEND(s, item) (RESERVE(s, 1) && ((s).at[(s).size++] = (item), 1))
-
-typedef STACK(PyObject *) Vec;
 
 COLD void *grown(void *at, Py_ssize_t *room, Py_ssize_t needed, size_t width) {
     Py_ssize_t wanted = Py_MAX(needed, *room * 2);
@@ -257,7 +265,7 @@ static PyObject *finish(Call *c, PyObject *result) {
 
 /* Now and then, lets other threads run and Ctrl-C through. */
 static inline int tick(Call *c, Py_ssize_t work) {
-    if ((c->patience -= work) >= 0) return 0;
+    if (USUALLY((c->patience -= work) >= 0)) return 0;
     c->patience = PATIENCE;
     PyEval_RestoreThread(PyEval_SaveThread());
     return PyErr_CheckSignals();
@@ -382,7 +390,7 @@ COLD Class *new_class(Call *c, PyObject *cls) {
 /* What the registry said of a class when this call first met it. Valid until the next class_of. */
 static inline Class *class_of(Call *c, PyObject *cls) {
     for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++)
-        if (known->cls == cls) return known;
+        if (USUALLY(known->cls == cls)) return known;
     return new_class(c, cls);
 }
 
@@ -421,18 +429,18 @@ static inline int is_name(PyObject *key) {
     return PyUnicode_CheckExact(key) ? PyUnicode_GET_LENGTH(key) <= 200 : !large;
 }
 
-/* The first of the two places in which these names may be. */
+/* The first of the places in which these names may be. */
 static inline Shape *places_of(State *s, PyObject **names, Py_ssize_t count) {
     uintptr_t mixed = count ? (uintptr_t)names[0] + 3 * (uintptr_t)names[count - 1] + count : 0;
     size_t open = count <= 8 ? SHAPES : count <= 64 ? SHAPES / 8 : SHAPES / 256; /* bounds memory */
-    return &s->shapes[SLOT(mixed, SHAPES) & (open - 2)];
+    return &s->shapes[SLOT(mixed, SHAPES) & (open - WAYS)];
 }
 
 /* The parts that are kept for these names, or NULL. Valid until Python code may have run. */
 static inline PyObject **shape_of(State *s, PyObject **names, Py_ssize_t count) {
     Shape *places = places_of(s, names, count);
-    for (int i = 0; i < 2; i++)
-        if (places[i][NAMES] && has_items(places[i][NAMES], names, count)) return places[i];
+    for (int i = 0; i < WAYS && places[i][NAMES]; i++)
+        if (USUALLY(has_items(places[i][NAMES], names, count))) return places[i];
     return NULL;
 }
 
@@ -447,15 +455,17 @@ COLD PyObject *remember(State *s, PyObject *names, Part part, PyObject *made) {
     if (!made || !PyTuple_CheckExact(names) || SIZE(names) > 2048) return made;
     for (Py_ssize_t i = 0; i < SIZE(names); i++)
         if (!is_name(ITEM(names, i))) return made;
+    if (part == DICT_NODE && SIZE(names)) PyObject_GC_UnTrack(names), PyObject_GC_UnTrack(made);
     PyObject **shape = shape_of(s, ITEMS(names), SIZE(names));
-    if (!shape) { /* the older place gives way, and freeing what it held runs no code */
+    if (!shape) {
         Shape *places = places_of(s, ITEMS(names), SIZE(names));
-        release(places[1], PARTS);
-        memcpy(places[1], places[0], sizeof(Shape));
+        /* The oldest place seldom gives way, or a tree that outgrows the cache would never hit. */
+        if (places[WAYS - 1][NAMES] && ++s->misses % 17) return made;
+        release(places[WAYS - 1], PARTS); /* which runs no code */
+        memmove(places[1], places[0], (WAYS - 1) * sizeof(Shape));
         shape = memcpy(places[0], (Shape){Py_NewRef(names)}, sizeof(Shape));
     }
     Py_XSETREF(shape[part], Py_NewRef(made));
-    if (part == DICT_NODE && SIZE(names)) PyObject_GC_UnTrack(names), PyObject_GC_UnTrack(made);
     return made;
 }
 
@@ -527,10 +537,8 @@ HOT int split_builtin(Call *c, PyObject *obj, Kind kind, Vec *out, PyObject **no
     Py_ssize_t arity = PySequence_Fast_GET_SIZE(obj);
     if (extend(out, obj) < 0) return -1;
     if (!node) return 0;
-    PyObject **kept = arity < SMALL_ARITY ? &c->s->small[kind == TUPLE][arity] : NULL;
-    if (kept && *kept) *node = Py_NewRef(*kept);
+    if (USUALLY(arity < SMALL_ARITY)) *node = Py_NewRef(c->s->small[kind == TUPLE][arity]);
     else if (!(*node = new_node(TYPE(obj), arity, Py_NewRef(Py_None)))) return -1;
-    else if (kept) Py_XSETREF(*kept, Py_NewRef(*node));
     return 0;
 }
 
@@ -547,7 +555,7 @@ COLD PyObject *add_node(Class *known, PyObject *type, Py_ssize_t arity, PyObject
 HOT int share_node(Class *known, Py_ssize_t arity, PyObject *type, PyObject *context,
                    PyObject **node) {
     PyObject *last = known->nodes[(size_t)(known->made - 1) % RECENT];
-    if (!last || ITEM(last, NODE_CONTEXT) != context || known->arity != arity)
+    if (!USUALLY(last && ITEM(last, NODE_CONTEXT) == context && known->arity == arity))
         last = add_node(known, type, known->arity = arity, Py_NewRef(context));
     return (*node = Py_XNewRef(last)) ? 0 : -1;
 }
@@ -716,12 +724,11 @@ static inline PyObject *child_keys(Call *c, Kind kind, Class *known, PyObject *o
  * the call ends. */
 HOT PyObject *key_at(Call *c, PyObject *keys, Py_ssize_t position) {
     if (keys != Py_None) return ITEM(keys, position);
-    PyObject **kept = position < INDEX_KEYS ? &c->s->index_keys[position] : NULL;
-    if (kept && *kept) return *kept;
+    Vec *kept = &c->s->index_keys;
+    if (USUALLY(position < kept->size)) return kept->at[position];
     PyObject *key = new_key(c->s->SequenceKey, c->s->str_idx, PyLong_FromSsize_t(position));
-    if (push(&c->keys, key) < 0) return NULL;
-    if (kept && !*kept) *kept = Py_NewRef(key);
-    return key;
+    int next = position == kept->size; /* making the key may have run a finalizer that walks */
+    return push(next && position < INDEX_KEYS ? kept : &c->keys, key) < 0 ? NULL : key;
 }
 
 /* If new_key untracked all of a path's keys, it is in no cycle either, and may be kept. */
@@ -739,7 +746,7 @@ COLD PyObject *new_path(Call *c, Py_ssize_t length, PyObject **kept) {
  * has likely left that tuple in the cache, where `seed` sets different trees apart. */
 HOT int add_path(Call *c, Py_ssize_t length, size_t seed) {
     PyObject **kept = &c->s->paths[(seed + c->paths.size) % PATHS], *path = *kept;
-    if (path && has_items(path, c->path.at, length)) Py_INCREF(path);
+    if (USUALLY(path && has_items(path, c->path.at, length))) Py_INCREF(path);
     else if (!(path = new_path(c, length, kept))) return -1;
     c->paths.at[c->paths.size++] = path;
     return 0;
@@ -799,7 +806,7 @@ HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
         if (detail == WITH_PATHS && depth &&
             !(c->path.at[depth - 1] = key_at(c, top->obj, top->end - pending->size)))
             return -1;
-        int leaf = is_leaf == Py_None ? 0 : ask(c, is_leaf, obj), failed = 0;
+        int leaf = USUALLY(is_leaf == Py_None) ? 0 : ask(c, is_leaf, obj), failed = 0;
         if (leaf < 0) return failed_walk(c);
         Kind kind = leaf || is_leaf_type(c, TYPE(obj)) ? LEAF : builtin_kind(c->s, TYPE(obj));
         Class *known = kind == CUSTOM ? class_of(c, TYPE(obj)) : NULL;
@@ -829,7 +836,8 @@ HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
         if (depth > 3 &&
             (obj == pending->at[c->frames.at[depth / 2 + 1].start - 1] || depth == c->s->max_depth))
             return too_deep(c);
-        if (is_leaf == Py_None) run = leaf_run(c, leaves->at + first, arity, detail, &failed);
+        if (USUALLY(is_leaf == Py_None))
+            run = leaf_run(c, leaves->at + first, arity, detail, &failed);
         for (Py_ssize_t i = 0; detail == WITH_PATHS && !failed && i < run; i++)
             if (!(c->path.at[depth] = key_at(c, keys, i)) || add_path(c, depth + 1, seed) < 0)
                 return -1;
@@ -861,7 +869,8 @@ COLD int pair_up(Call *c) {
 }
 
 /* ---- Rebuilding ----
- * Each build_ function makes a container of `arity` borrowed children. */
+ * Each build_ function makes a container of `arity` children, which it borrows unless it says
+ * that it takes them. */
 
 /* A dict to put these keys in. One of more than five is resized as it is filled, so when the very
  * same keys come a second time, a dict of them is kept, to be copied from then on. */
@@ -878,16 +887,19 @@ COLD PyObject *blank_dict(State *s, PyObject *keys) {
     return blank;
 }
 
+/* Takes the children's references, even on failure. */
 HOT PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **children,
                          Py_ssize_t arity) {
     PyObject *keys = keys_of(node, kind, arity), *dict;
-    if (!keys) return NULL;
-    if (kind == DICT) dict = arity > 5 ? blank_dict(s, keys) : PyDict_New();
+    if (!keys) dict = NULL;
+    else if (kind == DICT) dict = arity > 5 ? blank_dict(s, keys) : PyDict_New();
     else if (kind == ORDERED) dict = PyObject_CallNoArgs(s->OrderedDict);
     else dict = PyObject_CallOneArg(s->defaultdict, ITEM(ITEM(node, NODE_CONTEXT), 0));
     objobjargproc set = kind == ORDERED ? PyObject_SetItem : PyDict_SetItem;
-    for (Py_ssize_t i = 0; dict && i < arity; i++)
-        if (set(dict, ITEM(keys, i), children[i]) < 0) Py_CLEAR(dict);
+    for (Py_ssize_t i = 0; i < arity; i++) {
+        if (dict && set(dict, ITEM(keys, i), children[i]) < 0) Py_CLEAR(dict);
+        Py_DECREF(children[i]);
+    }
     return dict;
 }
 
@@ -986,13 +998,13 @@ HOT PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssiz
 static inline PyObject *build_one(Call *c, PyObject *node, Kind kind, PyObject **children,
                                   Py_ssize_t arity) {
     PyObject *type = ITEM(node, NODE_TYPE), *context = ITEM(node, NODE_CONTEXT), *built;
+    if (kind == DICT) return build_dict(c->s, node, DICT, children, arity); /* inlined for it */
     if (kind == LIST) return into_list(children, arity);
     if (kind == TUPLE) return into_tuple(children, arity);
     if (kind == DEQUE)
         return PyObject_CallFunction(type, "NO", into_tuple(children, arity), context);
-    if (kind == DICT) built = build_dict(c->s, node, DICT, children, arity); /* inlined for it */
-    else if (kind != CUSTOM) built = build_dict(c->s, node, kind, children, arity);
-    else if (type == c->s->namedtuple) built = build_namedtuple(c, context, children, arity);
+    if (kind != CUSTOM) return build_dict(c->s, node, kind, children, arity);
+    if (type == c->s->namedtuple) built = build_namedtuple(c, context, children, arity);
     else built = build_custom(c, node, children, arity);
     release(children, arity);
     return built;
@@ -1147,13 +1159,13 @@ static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssiz
     PyTypeObject *cls = nargs == 4 && PyType_Check(args[3]) ? (PyTypeObject *)args[3] : NULL;
     Call *c = refuse(cls && cls->tp_new) ? NULL : begin(module);
     if (!c) return NULL;
-    if (flatten(c, args[0], args[1], args[2] == Py_True) < 0) return finish(c, NULL);
+    if (flatten(c, args[0], args[1], args[2] == Py_True) < 0 || (c->paths.size && pair_up(c) < 0))
+        return finish(c, NULL);
     PyObject *nodes = take(&c->nodes, into_tuple), *list = NULL;
     PyObject *count = nodes ? PyLong_FromSsize_t(c->leaves.size) : NULL;
     PyObject *spec = count ? cls->tp_new(cls, c->s->empty, NULL) : NULL;
     if (spec && PyObject_GenericSetAttr(spec, c->s->str__nodes, nodes) == 0 &&
-        PyObject_GenericSetAttr(spec, c->s->str__num_leaves, count) == 0 &&
-        (!c->paths.size || pair_up(c) == 0))
+        PyObject_GenericSetAttr(spec, c->s->str__num_leaves, count) == 0)
         list = take(&c->leaves, into_list);
     release((PyObject *[]){nodes, count, list ? NULL : spec}, 3);
     return finish(c, list ? into_tuple((PyObject *[]){list, spec}, 2) : NULL);
@@ -1241,13 +1253,17 @@ static int native_exec(PyObject *module) {
 #define INTERN(name) if (!(s->str_##name = PyUnicode_InternFromString(#name))) return -1;
     IMPORTS(IMPORT)
     STRINGS(INTERN)
+    for (int i = 0; i < 2 * SMALL_ARITY; i++) {
+        PyObject *type = (PyObject *)(i % 2 ? &PyTuple_Type : &PyList_Type);
+        if (!(s->small[i % 2][i / 2] = new_node(type, i / 2, Py_NewRef(Py_None)))) return -1;
+    }
     s->max_depth = PyLong_AsSsize_t(s->MAX_DEPTH);
     return s->max_depth >= 0 && (s->empty = PyTuple_New(0)) ? 0 : -1;
 }
 
 static int native_traverse(PyObject *module, visitproc visit, void *arg) {
     PyObject **references = PyModule_GetState(module);
-    for (size_t i = 0; i < offsetof(State, index_keys) / sizeof *references; i++)
+    for (size_t i = 0; i < offsetof(State, paths) / sizeof *references; i++)
         Py_VISIT(references[i]);
     return 0;
 }
@@ -1255,6 +1271,8 @@ static int native_traverse(PyObject *module, visitproc visit, void *arg) {
 static void native_free(void *module) {
     State *s = PyModule_GetState(module);
     release((PyObject **)s, offsetof(State, max_depth) / sizeof(PyObject *));
+    cut(&s->index_keys, 0);
+    PyMem_Free(s->index_keys.at);
     while (s->spare_count) discard(s->spares[--s->spare_count]);
 }
 

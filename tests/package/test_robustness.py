@@ -387,6 +387,54 @@ def test_a_finalizer_that_makes_paths_while_paths_are_made():
         gc.set_threshold(*thresholds)
 
 
+def test_a_finalizer_that_makes_the_first_positions_while_they_are_made():
+    program = """
+        import gc, pytree
+
+        class Litter:
+            def __del__(self):
+                pytree.tree_leaves_with_path([0] * 2000)
+
+        litter, tree = Litter(), [0] * 3000
+        litter.cycle = litter
+        del litter
+        gc.set_threshold(gc.get_count()[0] + 500)
+        for _ in range(2):
+            print([key.idx for (key,), _ in pytree.tree_leaves_with_path(tree)] == [*range(3000)])
+    """
+    assert run_python(program).split() == ["True", "True"]
+
+
+def test_trees_that_outgrow_the_caches():
+    numbers = list(range(140_000))
+    dicts = [{f"{i}.{j}": f"{i}.{j}" for j in range(i % 8)} for i in range(12_000)]
+    for _ in range(2):
+        assert [key.idx for (key,), _ in pytree.tree_leaves_with_path(numbers)] == numbers
+        assert pytree.tree_map_with_path(lambda path, _: path[-1].key, dicts) == dicts
+
+
+def test_the_caches_keep_few_of_the_keys_that_they_meet():
+    names = [f"name{i}" for i in range(40_000)]
+    before = sum(map(sys.getrefcount, names))
+    pytree.tree_structure([{name: 0} for name in names])
+    assert sum(map(sys.getrefcount, names)) - before < 10_000
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+def test_a_key_that_fails_halfway_through_a_dict_leaks_no_leaf(kind):
+    thing = Thing()
+    leaves, spec = pytree.tree_flatten(kind.fromkeys(["before", Touchy(), "after"], thing))
+    before = sys.getrefcount(thing)
+    Fuse.left = 1
+    try:
+        with pytest.raises(ZeroDivisionError):
+            pytree.tree_unflatten(leaves, spec)
+    finally:
+        Fuse.left = -1
+    gc.collect()
+    assert sys.getrefcount(thing) == before
+
+
 def test_trees_of_one_size_do_not_get_each_other_s_paths():
     trees = [{"x": 0, "y": 0}, Point(0, 0), [0, 0], {0: 0, 1: 0}, {False: 0, True: 0}]
     expected = ["['x']['y']", ".x.y", "[0][1]", "[0][1]", "[False][True]"]
