@@ -21,19 +21,25 @@ def _tensor():
     return torch.empty(0)
 
 
+def _speed_of(make):
+    tree, found = contenders(make, _tensor)
+    check_same_work(found, tree)
+    return {
+        operation: _race(
+            {n: calls[operation] for n, calls in found.items() if operation in calls}, rounds=9
+        )
+        for operation in OPERATIONS
+    }
+
+
 def speed():
     """Seconds for each shape, operation and library."""
-    results = {}
-    for shape, make in SHAPES.items():
-        tree, found = contenders(make, _tensor)
-        check_same_work(found, tree)
-        results[shape] = {
-            operation: _race(
-                {n: calls[operation] for n, calls in found.items() if operation in calls}, rounds=45
-            )
-            for operation in OPERATIONS
-        }
-    return results
+    # A busy moment, or where a tree lies in memory, can favour one library throughout a race.
+    passes = [{shape: _speed_of(make) for shape, make in SHAPES.items()} for _ in range(9)]
+    return {
+        shape: {name: medians([found[shape][name] for found in passes]) for name in OPERATIONS}
+        for shape in SHAPES
+    }
 
 
 def growth():
