@@ -60,7 +60,7 @@ def _read(file: io.BufferedReader, buffer: memoryview) -> memoryview:
 
 
 class Tensor(NamedTuple):
-    """One entry of a header."""
+    """One entry of a header. A pickled StoredArray holds these fields by position."""
 
     file: "TensorFile"
     name: str
@@ -68,21 +68,22 @@ class Tensor(NamedTuple):
     shape: list[int]
     start: int
     size: int
+    crc: str | None = None
 
     def filler(self) -> Fill:
         """Start on the tensor's bytes. They are checked once all of them have been read."""
-        done, crc, saved = 0, 0, self.file.crcs.get(self.name)
+        done = crc = 0
 
         def fill(buffer: memoryview) -> None:
             nonlocal done, crc
             with self.file.opened() as file:
                 file.seek(self.start + done)
-                if saved:
+                if self.crc:
                     crc = summed(buffer, partial(_read, file), crc)
                 else:
                     _read(file, buffer)
             done += len(buffer)
-            if saved and done == self.size and saved != crc_text(crc):
+            if self.crc and done == self.size and self.crc != crc_text(crc):
                 raise ValueError(
                     f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
                     "fails its checksum. pytree.load(path, verify=False) reads it all as it is"
@@ -112,7 +113,7 @@ class TensorFile:
             self.handle.seek(8)
             entries = json.loads(self.handle.read(length))
             self.metadata: dict[str, str] = entries.pop("__metadata__", None) or {}
-            self.tensors, self.crcs = dict[str, Tensor](), dict[str, str]()
+            self.tensors: dict[str, Tensor] = {}
             for key, entry in entries.items():
                 first, last = entry["data_offsets"]
                 form = entry["dtype"], entry["shape"]
@@ -144,7 +145,7 @@ class TensorFile:
             if tensor is None or saved.get(name, [])[:2] != [tensor.code, tensor.shape]:
                 state = "missing" if tensor is None else "not as it was saved"
                 raise ValueError(f"the tensor {describe(name)} is {state}. {CONVERTED}")
-            self.crcs[name] = saved[name][2]
+            self.tensors[name] = tensor._replace(crc=saved[name][2])
 
     def close(self) -> None:
         """Let go of the file. Later reads open it again, and check that it is the same."""
