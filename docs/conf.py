@@ -30,7 +30,6 @@ extensions = [
     "executed",
     "figures",
     "install",
-    "moved",
     "limits",
     "outside",
     "signatures",
@@ -62,6 +61,7 @@ toc_object_entries_show_parents = "hide"
 nitpick_ignore_regex = [("py:class", "[A-Z]|builtins.type|Diagram")]
 doctest_global_setup = """
 import collections, dataclasses, os, tempfile, pytree, torch
+import numpy as np
 home, scratch = os.getcwd(), tempfile.TemporaryDirectory()
 os.chdir(scratch.name)
 """

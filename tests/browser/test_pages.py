@@ -8,11 +8,7 @@ import pytest
 from conftest import SETTLED, serious_faults
 from helpers import SITE
 
-PAGES = sorted(
-    file.relative_to(SITE).as_posix()
-    for file in SITE.rglob("*.html")
-    if b"<title>Moved</title>" not in file.read_bytes()
-)
+PAGES = sorted(file.relative_to(SITE).as_posix() for file in SITE.rglob("*.html"))
 # Source pages share one template, and are the slowest to check, so one stands for all.
 SOURCE_PAGE = next(name for name in PAGES if name.startswith("_modules/pytree/"))
 DESKTOP = {"width": 1280, "height": 900}
