@@ -70,7 +70,7 @@ def pytest(session: nox.Session, *folders: str, **env: str) -> None:
 def on_both_engines(session: nox.Session, *folders: str) -> None:
     """Run tests on the Python engine, and on the C engine if it was built."""
     pytest(session, *folders, PYTREE_ENGINE="python")
-    if any(Path(session.virtualenv.location).glob("**/pytree/_core/native.*-*.*")):
+    if any(Path(session.virtualenv.location).glob("**/pytree/_core/engine/native.*-*.*")):
         pytest(session, *folders, PYTREE_ENGINE="c")
     elif os.environ.get("CI"):
         session.error("The C engine was not built. `pip install -v .` shows the compiler's output.")
@@ -115,7 +115,7 @@ def lint(session: nox.Session) -> None:
     tools(session, "lint")
     session.run("ruff", "check", *session.posargs)
     session.run("ruff", "format", "--check")
-    session.run("clang-format", "--dry-run", "--Werror", "pytree/_core/native.c")
+    session.run("clang-format", "--dry-run", "--Werror", "pytree/_core/engine/native.c")
 
 
 @nox.session

@@ -3,19 +3,33 @@
 ``import pytree`` replaces ``import torch.utils._pytree as pytree``.
 """
 
-from . import _pickles
+from . import _public
 from ._arrays.stored import StoredArray
+from ._checkpoint.api import load, load_lazy, save
 from ._classes.containers import register_container
 from ._classes.dataclasses import dataclass, field, register_dataclass
-from ._classes.functions import (
-    is_constant_class,
-    register_constant,
-    register_leaf,
-    register_pytree_node,
-)
 from ._classes.methods import PyTreeNode, register_pytree_node_class
-from ._core.engine import ENGINE
+from ._core.engine.choice import ENGINE
+from ._core.flatten import (
+    arg_tree_leaves,
+    tree_flatten,
+    tree_flatten_with_path,
+    tree_is_leaf,
+    tree_iter,
+    tree_leaves,
+    tree_leaves_with_path,
+    tree_structure,
+    tree_unflatten,
+)
 from ._core.keys import GetAttrKey, KeyEntry, KeyPath, MappingKey, SequenceKey, keystr
+from ._core.map import (
+    map_only,
+    tree_map,
+    tree_map_,
+    tree_map_only,
+    tree_map_only_,
+    tree_map_with_path,
+)
 from ._core.nodes import (
     Context,
     DumpableContext,
@@ -25,7 +39,17 @@ from ._core.nodes import (
     ToDumpableContextFn,
     UnflattenFn,
 )
-from ._core.registry import is_registered, unregister_pytree_node
+from ._core.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
+from ._core.registry import (
+    is_constant_class,
+    is_registered,
+    register_constant,
+    register_leaf,
+    register_pytree_node,
+    unregister_pytree_node,
+)
+from ._core.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
+from ._core.reshape import tree_broadcast, tree_transpose, tree_transpose_map
 from ._core.spec import (
     LeafSpec,
     PyTreeSpec,
@@ -44,34 +68,16 @@ from ._core.tuples import (
     is_structseq_instance,
     structseq,
 )
-from ._inspect.diagram import tree_diagram
-from ._inspect.diff import tree_diff
-from ._inspect.differences import Diff, Difference
-from ._inspect.printer import tree_pformat, tree_pprint
-from ._inspect.summary import Summary, tree_summary
+from ._diff.api import tree_diff
+from ._diff.result import Diff, Difference
 from ._interop.sharing import share_with
-from ._ops.flatten import (
-    arg_tree_leaves,
-    tree_flatten,
-    tree_is_leaf,
-    tree_iter,
-    tree_leaves,
-    tree_structure,
-    tree_unflatten,
-)
-from ._ops.map import (
-    map_only,
-    tree_map,
-    tree_map_,
-    tree_map_only,
-    tree_map_only_,
-)
-from ._ops.names import tree_from_dict, tree_to_dict, tree_update
-from ._ops.paths import key_get, tree_flatten_with_path, tree_leaves_with_path, tree_map_with_path
-from ._ops.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
-from ._ops.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
-from ._ops.reshape import tree_broadcast, tree_transpose, tree_transpose_map
-from ._storage.api import load, load_lazy, save, treespec_dumps, treespec_loads
+from ._json.api import treespec_dumps, treespec_loads
+from ._names.dotted import tree_from_dict, tree_to_dict
+from ._names.get import key_get
+from ._names.update import tree_update
+from ._show.diagram import tree_diagram
+from ._show.printer import tree_pformat, tree_pprint
+from ._show.summary import Summary, tree_summary
 
 __all__ = [
     "ENGINE",
@@ -158,4 +164,6 @@ __all__ = [
     "unregister_pytree_node",
 ]
 
-_pickles.keep_loading(globals())
+__version__ = "2.0.0"
+
+_public.publish(globals())

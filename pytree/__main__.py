@@ -12,16 +12,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from ._arrays import facts
-from ._arrays.compare import checked_tolerance
+from ._arrays import info
+from ._checkpoint import header, lazy
+from ._core.flatten import tree_leaves
 from ._core.keys import dotted, keystr
-from ._core.text import class_name, clip, printable
-from ._inspect.comparison import Comparison
-from ._inspect.differences import Difference
-from ._inspect.summary import tree_summary
-from ._ops.flatten import tree_leaves
-from ._ops.paths import key_get
-from ._storage import header, lazy
+from ._diff.arrays import checked_tolerance
+from ._diff.result import Difference
+from ._diff.trees import Comparison
+from ._names.get import key_get
+from ._show.summary import tree_summary
+from ._text import class_name, clip, printable
 
 _PATH = "a safetensors file, a Hugging Face folder, its *.index.json, or what torch.save wrote"
 _SHOW = """examples:
@@ -91,7 +91,7 @@ def _open(path: str, at: str | None) -> tuple[Any, dict[Any, Any] | None]:
         if head.startswith(_TORCH_SAVE) and not head.endswith(b"{"):
             tree = _unpickled(name, head.startswith(b"PK"))
             return tree if at is None else key_get(tree, at), None
-        reader = lazy.opened(name)
+        reader = lazy.open_lazy(name)
         found = reader.checkpoint.find(at)
         return reader.build(found), reader.classes(found) if reader.checkpoint.is_ours else None
     except KeyError as error:
@@ -121,7 +121,7 @@ def _row(difference: Difference) -> dict[str, Any]:
 def _diff(options: argparse.Namespace) -> tuple[int, Any, dict[str, Any]]:
     tolerance = checked_tolerance(options.rtol, options.atol)
     (left, ours), (right, theirs) = _open(options.a, options.at), _open(options.b, options.at)
-    total = sum([facts.elements(leaf) for leaf in tree_leaves(left) if facts.library(leaf)])
+    total = sum([info.elements(leaf) for leaf in tree_leaves(left) if info.library(leaf)])
     tqdm = importlib.import_module("tqdm").tqdm
     with tqdm(total=total, unit=" elements", unit_scale=True, leave=False, disable=None) as bar:
         diff = Comparison(tolerance, None, False, bar.update).run(left, right)

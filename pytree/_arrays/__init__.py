@@ -1,1 +1,1 @@
-"""What an array is (torch, NumPy, JAX, or only a header), its bytes, and comparing two."""
+"""What an array is (torch, NumPy, JAX, or only a header), its memory and its bytes."""

@@ -8,10 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._core.describe import describe
-from .._core.errors import located
-from .._core.text import class_name
-from . import facts, memory
+from .._text import class_name, error_needing_path
+from . import info, memory
 from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
 from .libraries import loaded, require_recent
 from .stored import Fill
@@ -36,23 +34,23 @@ class Traits(NamedTuple):
 
 def traits(array: Any) -> Traits:
     """The traits of an array that can be stored. Any other is refused."""
-    library = facts.library(array) or ""
+    library = info.library(array) or ""
     if library == "stored":
-        raise located(
+        raise error_needing_path(
             "A StoredArray holds no data. Read it first: "
             "pytree.tree_map_only(pytree.StoredArray, pytree.StoredArray.read, tree)."
         )
     module = sys.modules[library]
     if not memory.has_values(array):
-        raise located(
+        raise error_needing_path(
             "A meta, fake, traced or not yet initialised array has no data. Give it values on a "
             "real device, outside any transform."
         )
     if library == "torch":
         _check_tensor(array, module)
         parameter = type(array) is module.nn.Parameter
-        return Traits(library, facts.dtype_name(array), parameter, array.requires_grad)
-    if library == "jax" and facts.is_key(array):
+        return Traits(library, info.dtype_name(array), parameter, array.requires_grad)
+    if library == "jax" and info.is_key(array):
         return Traits(library, "uint32", key=str(module.random.key_impl(array)))
     if library == "numpy" and type(array) not in (module.ndarray, module.memmap):
         raise _subclass(array)
@@ -65,7 +63,7 @@ def traits(array: Any) -> Traits:
 def _subclass(array: Any) -> Exception:
     name = class_name(array)
     convert = "Call its .full_tensor()" if hasattr(array, "full_tensor") else "Convert it"
-    return located(
+    return error_needing_path(
         f"{name} is a subclass of an array and would come back as a plain one. {convert}, or "
         f"call pytree.register_leaf({name}, to_tree=..., from_tree=...)."
     )
@@ -79,7 +77,7 @@ def _check_tensor(tensor: Any, torch: Any) -> None:
         (tensor.layout != torch.strided, "sparse or MKL-DNN", "to_dense"),
     ):
         if unfit:
-            raise located(f"A {what} tensor cannot be stored. Use .{fix}().")
+            raise error_needing_path(f"A {what} tensor cannot be stored. Use .{fix}().")
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         raise _subclass(tensor)
     memory.refuse_freed(tensor)
@@ -87,7 +85,7 @@ def _check_tensor(tensor: Any, torch: Any) -> None:
 
 def raw_shape(array: Any) -> tuple[tuple[int, ...], int]:
     """The shape of what `to_bytes` gives, and the bytes in each element."""
-    if facts.is_key(array):
+    if info.is_key(array):
         jax = sys.modules["jax"]
         array = jax.eval_shape(jax.random.key_data, array)
     return tuple(array.shape), array.dtype.itemsize
@@ -106,22 +104,22 @@ def own_bytes(tensor: Any) -> memoryview | None:
 
 def _block(tensor: Any) -> memoryview:
     if (block := own_bytes(tensor)) is None:
-        raise located(_NOT_REAL)
+        raise error_needing_path(_NOT_REAL)
     return block
 
 
 def to_bytes(array: Any) -> memoryview:
     """An array's elements in row-major order. Only one that is not already so is copied."""
-    if not facts.elements(array):
+    if not info.elements(array):
         return memoryview(b"")
-    if facts.library(array) == "torch":
+    if info.library(array) == "torch":
         if block := own_bytes(array.detach()):
             return block
         tensor = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
         plain = sys.modules["torch"].Tensor
         tensor = tensor if type(tensor) is plain else tensor.as_subclass(plain)
         return own_bytes(tensor) or _block(tensor.clone())
-    if facts.is_key(array):
+    if info.is_key(array):
         array = sys.modules["jax"].random.key_data(array)
     dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
     array = unpadded(importlib.import_module("numpy").asarray(array, dtype, order="C"))
@@ -131,7 +129,7 @@ def to_bytes(array: Any) -> memoryview:
 def from_bytes(kind: Traits, shape: Sequence[int], size: int, fill: Fill, device: Any) -> Any:
     """A bare array in memory of its own, which `fill` is given to write `size` bytes into."""
     if kind.library not in ("torch", "numpy", "jax"):
-        raise ValueError(f"{describe(kind.library)} is not an array library")
+        raise ValueError(f"{kind.library!r:.100} is not an array library")
     dtype = torch_dtype(kind.dtype) if kind.library == "torch" else numpy_dtype(kind.dtype)
     if math.prod(shape) * dtype.itemsize != size or kind.dtype.startswith("q"):
         raise ValueError(f"{size:,} bytes are not an array of {kind.dtype} with shape {[*shape]}")
@@ -163,16 +161,16 @@ def _to_jax(array: Any, kind: Traits, device: Any) -> Any:
     return array
 
 
-def as_saved(array: Any, kind: Traits, taken: bool) -> Any:
+def as_saved(array: Any, kind: Traits, already_returned: bool) -> Any:
     """A bare array as the kind of object that it was. Its memory is shared.
 
-    If the bare tensor itself is `taken`, the result is always another object.
+    If the bare tensor itself is `already_returned`, the result is always another object.
     """
     if kind.library != "torch":
         return array
     if kind.parameter:
         return sys.modules["torch"].nn.Parameter(array.detach(), bool(kind.requires_grad))
-    if taken or kind.requires_grad:
+    if already_returned or kind.requires_grad:
         return array.detach().requires_grad_(bool(kind.requires_grad))
     return array
 
@@ -198,6 +196,6 @@ def check_device(device: Any) -> None:
     except (TypeError, RuntimeError) as error:
         raise type(error)(
             'device takes a torch device or its name, such as "cuda:0", or a JAX device or '
-            f"sharding, but not {describe(device)}."
+            f"sharding, but not {device!r:.100}."
         ) from error
     sys.modules["torch"].empty(0, device=device)

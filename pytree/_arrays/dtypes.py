@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._core.errors import located
-from .facts import is_numpy_scalar
+from .._text import error_needing_path
+from .info import is_numpy_scalar
 from .libraries import loaded
 
 # A name from a file reaches NumPy only through these. An object dtype would read pointers.
@@ -30,7 +30,7 @@ def numpy_dtype_name(dtype: Any) -> tuple[str, bool]:
     """A NumPy dtype's name, and whether it is big-endian."""
     name = dtype.name if _NUMBER.fullmatch(dtype.name) else dtype.str.replace(">", "<")
     if not (_NUMBER.fullmatch(name) or _TEXT_OR_TIME.fullmatch(name)):
-        raise located(
+        raise error_needing_path(
             f"NumPy's dtype {dtype} cannot be stored. Use .tolist(), or a dict of plain arrays."
         )
     return name, dtype.byteorder == ">"

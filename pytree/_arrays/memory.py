@@ -5,8 +5,8 @@ import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._core.errors import located
-from . import facts
+from .._text import error_needing_path
+from . import info
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
@@ -16,10 +16,10 @@ def span(shape: Sequence[int], strides: Sequence[int]) -> int:
 
 def location(array: Any) -> tuple[Hashable, tuple[int, ...]] | None:
     """Where an array starts and its strides in bytes, or None if it has no plain memory."""
-    source = facts.library(array)
-    if source not in ("torch", "numpy") or facts.is_numpy_scalar(array):
+    source = info.library(array)
+    if source not in ("torch", "numpy") or info.is_numpy_scalar(array):
         return None
-    if not facts.elements(array):
+    if not info.elements(array):
         return None
     if source == "numpy":
         masked = type(array).__name__ == "MaskedArray"  # two may share data and differ in mask
@@ -41,7 +41,7 @@ def identity(array: Any) -> Hashable:
     found = location(array)
     if found is None:
         return id(array)
-    signs = (array.is_conj(), array.is_neg()) if facts.library(array) == "torch" else None
+    signs = (array.is_conj(), array.is_neg()) if info.library(array) == "torch" else None
     return found, tuple(array.shape), array.dtype, signs
 
 
@@ -51,14 +51,14 @@ def footprint(array: Any) -> Hashable:
     if found is None:
         return id(array)
     start, strides = found
-    return start, array.dtype, facts.elements(array), span(array.shape, strides)
+    return start, array.dtype, info.elements(array), span(array.shape, strides)
 
 
 def has_values(array: Any) -> bool:
     """False for an array that is only a shape: a meta, fake or lazy tensor, or a JAX tracer."""
-    if facts.library(array) != "torch":
-        return not facts.is_tracer(array)
-    if facts.is_uninitialised(array):
+    if info.library(array) != "torch":
+        return not info.is_tracer(array)
+    if info.is_uninitialised(array):
         return False
     try:
         return bool(array.untyped_storage().device.type != "meta")
@@ -67,7 +67,7 @@ def has_values(array: Any) -> bool:
 
 
 def is_wrapper(tensor: Any) -> bool:
-    """Whether a tensor's class carries out operations itself. Its storage is only for show."""
+    """Whether a tensor's class runs operations itself. Its storage may not hold its values."""
     plain = sys.modules["torch"].Tensor
     return type(tensor).__torch_dispatch__ is not plain.__torch_dispatch__
 
@@ -82,7 +82,7 @@ def refuse_freed(tensor: Any) -> None:
     except (RuntimeError, NotImplementedError):
         return
     if tensor.numel() and held < (last + 1) * tensor.element_size():
-        raise located(
+        raise error_needing_path(
             "The tensor's storage has been freed or shrunk, as sharded training does between "
             "steps. Gather or restore it first."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from .._core.describe import short_dtype
+from .._text import short_dtype
 
 # Fills a buffer with an array's next bytes.
 Fill: TypeAlias = Callable[[Any], None]

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .._core import registry
-from .._core.attributes import attributes, set_attributes
 from .._core.carried import Carried
 from .._core.nodes import PrettyFn
-from .._core.text import name_of
-from .functions import Options, define, unless_namedtuple
+from .._core.objects import attributes, set_attributes
+from .._core.registry import Options, define, unless_namedtuple
+from .._text import name_of
 
 C = TypeVar("C", bound=type)
 
@@ -158,9 +158,11 @@ def register_container(
 
     functions = partial(_flatten, base), partial(_unflatten, cls, base)
     options = Options(serialized_type_name, pretty=pretty_fn)
-    nodedef = define(cls, *functions, options, flatten_with_keys)._replace(carries=True)
+    nodedef = define(cls, *functions, options, flatten_with_keys)._replace(
+        has_extra_attributes=True
+    )
     nodedef = unless_namedtuple(nodedef)
-    if nodedef.carries and not is_reachable(cls):
+    if nodedef.has_extra_attributes and not is_reachable(cls):
         raise TypeError(
             f"The state of {name_of(cls)} cannot be reached through its items and "
             "attributes. Say how to take it apart and rebuild it:\n"
@@ -168,5 +170,7 @@ def register_container(
             "lambda obj: (children, context), lambda children, context: obj)"
         )
     known = registry.NODES.get(cls, nodedef)
-    registry.register(cls, nodedef, replace=known.carries or known.flatten is nodedef.flatten)
+    registry.register(
+        cls, nodedef, replace=known.has_extra_attributes or known.flatten is nodedef.flatten
+    )
     return cls

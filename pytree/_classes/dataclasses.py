@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, dataclass_transform, overload
 
 from .._core import registry
-from .._core.attributes import assemble
-from .._core.children import check_static
-from .._core.compiling import tracing
+from .._core.engine.children import check_static
+from .._core.engine.compiling import tracing
 from .._core.keys import GetAttrKey
 from .._core.nodes import Fields, FromDumpableContextFn, NodeDef, PrettyFn, ToDumpableContextFn
-from .._core.text import name_of
-from .functions import Options, define, register_again
+from .._core.objects import assemble
+from .._core.registry import Options, define, register_again
+from .._text import name_of
 
 C = TypeVar("C", bound=type)
 T = TypeVar("T")

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from .._core import registry
-from .._core.children import checked_pair
-from .._core.errors import located
+from .._core.engine.children import checked_pair
 from .._core.nodes import FromDumpableContextFn, PrettyFn, ToDumpableContextFn
-from .._core.text import name_of
-from .functions import Options, define
+from .._core.registry import Options, define
+from .._text import error_needing_path, name_of
 
 C = TypeVar("C", bound=type)
 
@@ -188,7 +187,7 @@ class PyTreeNode:
         See Also:
             :meth:`tree_unflatten` is the inverse.
         """
-        raise located(_lacks(type(self), "tree_flatten"))
+        raise error_needing_path(_lacks(type(self), "tree_flatten"))
 
     @classmethod
     def tree_unflatten(cls, aux: Any, children: Any) -> Self:
@@ -211,4 +210,4 @@ class PyTreeNode:
         See Also:
             :meth:`tree_flatten` is the inverse.
         """
-        raise located(_lacks(cls, "tree_unflatten"))
+        raise error_needing_path(_lacks(cls, "tree_unflatten"))

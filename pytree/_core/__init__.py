@@ -1,1 +1,1 @@
-"""Keys, the registry, the two engines and the spec. Imports no other layer."""
+"""The drop-in for torch.utils._pytree. Begin with nodes, registry, flatten and map."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from .text import clip, printable
+from .._text import clip, printable
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -220,7 +220,7 @@ _FOREIGN_KEYS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def adopt(key: Any) -> Any:
+def from_foreign_key(key: Any) -> Any:
     """Our key for another library's key. Anything else is returned as it is."""
     cls = type(key)
     if cls is MappingKey or cls is GetAttrKey or cls is SequenceKey:
@@ -237,7 +237,7 @@ def label(key: Any) -> str:
         return str(key.idx)
     if isinstance(key, GetAttrKey):
         return key.name
-    ours = adopt(key)
+    ours = from_foreign_key(key)
     return str(key) if ours is key else label(ours)
 
 

@@ -5,13 +5,13 @@ A structure is one flat tuple in pre-order. A leaf is None and a container is
 """
 
 from collections import OrderedDict, defaultdict, deque, namedtuple
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from .._text import printable
 from .carried import Carried
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
-from .text import printable
 
 PyTree: TypeAlias = Any
 Context: TypeAlias = Any
@@ -59,7 +59,7 @@ class NodeDef(NamedTuple):
     from_dumpable: FromDumpableContextFn | None = None
     pretty: PrettyFn | None = None
     constant: bool = False
-    carries: bool = False  # its context is a `Carried`
+    has_extra_attributes: bool = False  # its context is a `Carried`
 
 
 @dataclass
@@ -150,3 +150,42 @@ def public_context(kind: Any, context: Any, nodedef: NodeDef | None) -> Context:
     if nodedef is not None and nodedef.fields is not None:
         return [list(part) for part in context]
     return context
+
+
+class Step(NamedTuple):
+    """Where one entry of the list stands in the tree."""
+
+    number: int
+    parent: int  # -1 for the root
+    position: int  # among its siblings
+    depth: int
+    closed: list[int]  # the entries whose subtrees end with this one, innermost first
+
+
+def preorder(sizes: Iterable[int]) -> Iterator[Step]:
+    """A step for each entry, given how many children each has."""
+    parent, size, position = -1, 0, 0
+    above: list[tuple[int, int, int]] = []
+    for number, own in enumerate(sizes):
+        step = tuple.__new__(Step, (number, parent, position, len(above), []))  # twice as quick
+        above.append((parent, size, position + 1))
+        parent, size, position = number, own, 0
+        while position == size:
+            step.closed.append(parent)
+            parent, size, position = above.pop()
+        yield step
+
+
+def arities(nodes: Nodes) -> list[int]:
+    """How many children each node has."""
+    return [arity for _, arity, _ in [node or (None, 0, None) for node in nodes]]
+
+
+def subtree_end(nodes: Nodes, start: int) -> int:
+    """The index just past the subtree that begins at `start`."""
+    pending = 1
+    while pending:
+        _, arity, _ = nodes[start] or (None, 0, None)
+        pending += arity - 1
+        start += 1
+    return start

@@ -1,14 +1,30 @@
 """The one registry. Lookups take no lock and fill no cache, so torch.compile can trace them."""
 
+import enum
 import sys
 import threading
+import warnings
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from .describe import describe
-from .nodes import BUILTINS, NAMEDTUPLE, Context, Node, NodeDef, PrettyFn, node_keys, public_context
-from .text import name_of
+from .._text import name_of
+from .nodes import (
+    BUILTINS,
+    NAMEDTUPLE,
+    Context,
+    FlattenFn,
+    FlattenWithKeysFn,
+    FromDumpableContextFn,
+    Node,
+    NodeDef,
+    PrettyFn,
+    ToDumpableContextFn,
+    UnflattenFn,
+    node_keys,
+    public_context,
+)
+from .objects import describe
 from .tuples import is_namedtuple_class
 
 
@@ -198,3 +214,239 @@ def unregister_pytree_node(cls: type) -> None:
                 f"Cannot unregister {describe(cls)}: it was not registered through pytree."
             )
         _set(cls, None)
+
+
+C = TypeVar("C", bound=type)
+
+
+class Options(NamedTuple):
+    """What every way to register takes."""
+
+    name: str | None = None
+    to_dumpable: ToDumpableContextFn | None = None
+    from_dumpable: FromDumpableContextFn | None = None
+    pretty: PrettyFn | None = None
+
+
+def define(
+    cls: type,
+    flatten: FlattenFn,
+    unflatten: UnflattenFn,
+    options: Options,
+    flatten_with_keys: FlattenWithKeysFn | None = None,
+) -> NodeDef:
+    """A checked NodeDef."""
+    name = check_options(
+        cls,
+        options.name,
+        flatten_with_keys_fn=flatten_with_keys,
+        to_dumpable_context=options.to_dumpable,
+        from_dumpable_context=options.from_dumpable,
+        pretty_fn=options.pretty,
+    )
+    if not (callable(flatten) and callable(unflatten)):
+        raise TypeError(f"flatten_fn and unflatten_fn for {name_of(cls)} must be callable.")
+    if (options.to_dumpable is None) != (options.from_dumpable is None):
+        raise ValueError(
+            f"Give {name_of(cls)} both to_dumpable_context and from_dumpable_context, or neither."
+        )
+    pretty = options.pretty or (_call_tree_pretty if hasattr(cls, "tree_pretty") else None)
+    dumping = (options.to_dumpable, options.from_dumpable)
+    return NodeDef(cls, flatten, unflatten, None, flatten_with_keys, name, *dumping, pretty)
+
+
+def _call_tree_pretty(obj: Any) -> Any:
+    return obj.tree_pretty()
+
+
+def unless_namedtuple(nodedef: NodeDef) -> NodeDef:
+    """A namedtuple class keeps the rule of all namedtuples, and takes only a name and a hook."""
+    rule = NAMEDTUPLE if is_namedtuple_class(nodedef.type) else nodedef
+    return rule._replace(name=nodedef.name, pretty=nodedef.pretty)
+
+
+def register_again(cls: type, nodedef: NodeDef) -> None:
+    """Register, with a warning if that replaces something: torch's rule for two of the ways."""
+    if cls in NODES:
+        warnings.warn(f"{name_of(cls)} is already registered; replacing that.", stacklevel=3)
+    register(cls, nodedef, replace=True)
+
+
+def register_pytree_node(
+    cls: type[Any],
+    flatten_fn: FlattenFn,
+    unflatten_fn: UnflattenFn,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    flatten_with_keys_fn: FlattenWithKeysFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> None:
+    """Make a class a container, given functions that take it apart and rebuild it.
+
+    Its subclasses stay leaves. If torch is imported, torch learns the class too. As in torch, a
+    namedtuple is always flattened by its fields, and takes only the name and ``pretty_fn``.
+
+    Args:
+        cls: The class.
+        flatten_fn: Returns ``(children, context)`` for an instance. The context is whatever else
+            is needed to rebuild it, and is compared with ``==``.
+        unflatten_fn: Returns an instance for ``(children, context)``.
+        serialized_type_name: The class's name in dumped specs and saved files. By default it is
+            ``module.qualname``. The newest class to ask for a name gets it.
+        to_dumpable_context: Turns a context into plain data. You need it only for contexts that
+            hold something that cannot be stored, such as a function.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        flatten_with_keys_fn: Returns ``([(key, child), ...], context)``. Without it, paths name
+            children by position.
+        pretty_fn: How an instance prints. It returns a string, shown as it is, or a mapping,
+            shown as ``ClassName(label=value, ...)``.
+
+    Raises:
+        TypeError: ``cls`` is not a class, or a function is not callable.
+        ValueError: The class is already registered, or only one context hook is given.
+
+    Example:
+        >>> class Scaled:
+        ...     def __init__(self, value, unit):
+        ...         self.value, self.unit = value, unit
+        >>> pytree.register_pytree_node(
+        ...     Scaled,
+        ...     lambda scaled: ([scaled.value], scaled.unit),
+        ...     lambda children, unit: Scaled(*children, unit),
+        ... )
+        >>> pytree.tree_flatten(Scaled(3, "ms"))
+        ([3], TreeSpec(Scaled(*, context='ms')))
+
+    See Also:
+        :func:`register_container` needs no functions, and :func:`unregister_pytree_node` undoes
+        this.
+    """
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+    nodedef = define(cls, flatten_fn, unflatten_fn, options, flatten_with_keys_fn)
+    register(cls, unless_namedtuple(nodedef))
+
+
+def register_constant(
+    cls: C,
+    *,
+    serialized_type_name: str | None = None,
+    to_dumpable_context: ToDumpableContextFn | None = None,
+    from_dumpable_context: FromDumpableContextFn | None = None,
+    pretty_fn: PrettyFn | None = None,
+) -> C:
+    """Make instances of a class part of the structure, so that they give no leaves.
+
+    The instance is its own context. Enums and dataclasses can be saved as they are; other
+    classes need the two context hooks.
+
+    Args:
+        cls: A class with its own ``__eq__`` and a ``__hash__``, such as a frozen dataclass, or
+            an enum.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+        to_dumpable_context: Turns a context that cannot be stored into plain data.
+        from_dumpable_context: The inverse of ``to_dumpable_context``.
+        pretty_fn: How an instance prints, as for :func:`register_pytree_node`.
+
+    Returns:
+        ``cls``, so that this works as a decorator.
+
+    Raises:
+        TypeError: The class cannot be compared by value, or cannot be hashed.
+        ValueError: Only one context hook is given.
+
+    Example:
+        >>> @pytree.register_constant
+        ... @dataclasses.dataclass(frozen=True)
+        ... class Config:
+        ...     width: int
+        >>> pytree.tree_flatten([Config(8), 1])
+        ([1], TreeSpec([Config(width=8), *]))
+
+    See Also:
+        :func:`field` makes one field static, and :func:`is_constant_class` tells such classes.
+    """
+    options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
+    nodedef = define(cls, lambda obj: ([], obj), lambda _, obj: obj, options)
+    kind: Any = cls
+    by_value = kind.__eq__ is not object.__eq__ or issubclass(cls, enum.Enum)
+    if not by_value or kind.__hash__ in (None, object.__hash__):
+        raise TypeError(
+            f"A constant needs its own __eq__ and __hash__, and {name_of(cls)} lacks "
+            f"{'__hash__' if by_value else '__eq__'}. @dataclass(frozen=True) writes both."
+        )
+    register_again(cls, nodedef._replace(constant=True))
+    return cls
+
+
+def is_constant_class(cls: type[Any]) -> bool:
+    """Return whether a class was registered as a constant, here or in torch.
+
+    Args:
+        cls: Any class.
+
+    Returns:
+        True if its instances are part of the structure and give no leaves.
+
+    Example:
+        >>> pytree.is_constant_class(dict)
+        False
+
+    See Also:
+        :func:`register_constant` makes it true.
+    """
+    nodedef = lookup(cls) if isinstance(cls, type) else None
+    return nodedef is not None and nodedef.constant
+
+
+def register_leaf(
+    cls: C,
+    *,
+    pretty_fn: PrettyFn | None = None,
+    to_tree: Callable[[Any], Any] | None = None,
+    from_tree: Callable[[Any], Any] | None = None,
+    serialized_type_name: str | None = None,
+) -> C:
+    """Say how a leaf of some class prints, and how it is saved. It stays a leaf.
+
+    A second call for the same class replaces the first.
+
+    Args:
+        cls: The class. Its subclasses are not covered.
+        pretty_fn: As for :func:`register_pytree_node`.
+        to_tree: Returns a tree of values that :func:`save` can store. :func:`tree_diff` compares
+            two instances by this tree too.
+        from_tree: Returns an instance for that tree. :func:`load` calls it.
+        serialized_type_name: The class's name in saved files, ``module.qualname`` by default.
+
+    Returns:
+        ``cls``.
+
+    Raises:
+        TypeError: ``cls`` is not a class, or a function is not callable.
+        ValueError: The class is a container, or only one of the two tree hooks is given.
+
+    Example:
+        >>> from fractions import Fraction
+        >>> _ = pytree.register_leaf(
+        ...     Fraction,
+        ...     pretty_fn=str,
+        ...     to_tree=Fraction.as_integer_ratio,
+        ...     from_tree=lambda pair: Fraction(*pair),
+        ... )
+        >>> pytree.tree_pprint({"keep": Fraction(2, 3)})
+        {'keep': 2/3}
+
+    See Also:
+        :func:`register_container` lets maps reach inside instead.
+    """
+    name = check_options(
+        cls, serialized_type_name, pretty_fn=pretty_fn, to_tree=to_tree, from_tree=from_tree
+    )
+    if (to_tree is None) != (from_tree is None):
+        raise ValueError(f"Give {name_of(cls)} both to_tree and from_tree, or neither.")
+    if lookup(cls) is not None:
+        raise ValueError(f"{name_of(cls)} is a container, so it cannot be registered as a leaf.")
+    register(cls, LeafDef(name, pretty_fn, to_tree, from_tree))
+    return cls

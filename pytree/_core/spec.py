@@ -1,17 +1,22 @@
 """TreeSpec: a thin class around one flat tuple of nodes."""
 
-from collections.abc import Iterable, Mapping
+import enum
+import importlib
+import sys
+from collections import defaultdict, deque, namedtuple
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from . import explain, torch_spec
-from .compiling import traced_as, tracing
-from .describe import describe
-from .engine import engine, python
-from .node_terms import make_node, node_terms
-from .nodes import DICTS, Context, Node, Nodes, PyTree, dict_keys
-from .preorder import subtree_end
-from .registry import spec_context
-from .spec_text import structure_text
+from .._text import name_of
+from .carried import Carried
+from .engine import errors
+from .engine.choice import engine, python
+from .engine.compiling import traced_as, tracing
+from .engine.spec_text import structure_text
+from .nodes import DICTS, Context, Node, Nodes, NoKey, PyTree, dict_keys, subtree_end
+from .objects import describe
+from .registry import lookup, spec_context
+from .tuples import is_namedtuple_class, structseq
 
 _PICKLE_VERSION = 1
 _LEAF = (None, 0, None)
@@ -252,7 +257,7 @@ class TreeSpec:
             :meth:`unflatten` is the inverse.
         """
         return (python if tracing() else engine).flatten_up_to(
-            self._nodes, tree, explain.AGAINST_SPEC
+            self._nodes, tree, errors.AGAINST_SPEC
         )
 
     def unflatten(self, leaves: Iterable[Any]) -> PyTree:
@@ -296,7 +301,7 @@ class TreeSpec:
         See Also:
             :func:`tree_unflatten` and the other functions take torch's specs as they are.
         """
-        return torch_spec.from_nodes(self._nodes)
+        return _to_torch(self._nodes)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
@@ -306,7 +311,7 @@ class TreeSpec:
         try:
             return engine.equal(self._nodes, other._nodes, self._num_leaves)
         except Exception as error:
-            explain.failed_compare(error, self._nodes, other._nodes)
+            errors.failed_compare(error, self._nodes, other._nodes)
             raise
 
     def __hash__(self) -> int:
@@ -317,7 +322,7 @@ class TreeSpec:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The constructor's own terms, so that the layout of nodes is free to change.
-        rows = [node and node_terms(node) for node in self._nodes]
+        rows = [node and constructor_args(node) for node in self._nodes]
         return TreeSpec, (None, None, ()), (_PICKLE_VERSION, rows)
 
     def __setstate__(self, state: Any) -> None:
@@ -378,11 +383,11 @@ def as_spec(spec: Any) -> TreeSpec:
     """One of our specs or torch's, as ours."""
     if isinstance(spec, TreeSpec):
         return spec
-    if not torch_spec.is_one(spec):
+    if not is_torch_spec(spec):
         raise TypeError(
             f"Expected a TreeSpec, as tree_structure returns, but got {describe(spec)}."
         )
-    return from_nodes(torch_spec.to_nodes(spec))
+    return from_nodes(_from_torch(spec))
 
 
 def treespec_leaf() -> TreeSpec:
@@ -479,3 +484,112 @@ def treespec_pprint(treespec: TreeSpec) -> str:
         :func:`tree_pformat` shows a tree with its leaves.
     """
     return structure_text(as_spec(treespec)._nodes)
+
+
+def constructor_args(node: Node) -> tuple[Any, Context, int]:
+    """The arguments from which `make_node` gives this node."""
+    kind, arity, _ = node
+    return kind, spec_context(node), arity
+
+
+def make_node(kind: Any, context: Context, arity: int) -> Node:
+    """A node from a type, a public context and a number of children, all of them checked."""
+    if kind is structseq:
+        kind, context = context, None
+    if not isinstance(kind, type) and kind is not namedtuple:
+        raise TypeError(f"The type of a node must be a class, not {describe(kind)}.")
+    if type(arity) is not int or arity < 0:
+        raise ValueError(f"A node cannot have {describe(arity)} children.")
+    nodedef = lookup(kind)
+    if kind is list or kind is tuple:
+        fits, wanted = context is None, "None"
+    elif kind is defaultdict:
+        wanted = "[default_factory, keys], with one distinct key for each child"
+        factory, keys = context if _is_sequence(context, 2) else (None, "")
+        fits = _are_keys(keys, arity) and (factory is None or callable(factory))
+        context = fits and (factory, tuple(keys))
+    elif kind in DICTS and arity and isinstance(context, enum.Enum):
+        fits, context = True, (NoKey(context),) * arity
+    elif kind in DICTS:
+        fits, wanted = _are_keys(context, arity), "a list with one distinct key for each child"
+        context = fits and tuple(context)
+    elif kind is deque:
+        wanted = "None or a maxlen that holds the children"
+        fits = context is None or (type(context) is int and arity <= context < 2**63)
+    elif kind is namedtuple:
+        wanted = "a namedtuple class with one field for each child"
+        fits = is_namedtuple_class(context) and len(context._fields) == arity
+    elif nodedef is not None and nodedef.fields is not None:
+        wanted = f"[field names, names of None fields] for the fields {nodedef.fields.order}"
+        fits = _are_fields(context, arity)
+        context = fits and tuple([tuple(part) for part in context])
+    elif nodedef is not None and nodedef.has_extra_attributes:
+        wanted = "what the context of one of its specs gives"
+        fits = type(context) is Carried and len(context.keys(arity)) == arity
+    else:
+        fits, wanted = True, ""
+    if not fits:
+        raise ValueError(f"The context of a {name_of(kind)} of size {arity} must be {wanted}.")
+    return kind, arity, context
+
+
+def _is_sequence(value: Any, length: int | None = None) -> bool:
+    return isinstance(value, (list, tuple)) and length in (None, len(value))
+
+
+def _are_keys(keys: Any, count: int) -> bool:
+    try:
+        return _is_sequence(keys, count) and len(set(keys)) == count
+    except TypeError:
+        return False
+
+
+def _are_fields(context: Any, arity: int) -> bool:
+    if not (_is_sequence(context) and len(context) in (2, 4) and all(map(_is_sequence, context))):
+        return False
+    present, absent, static, values = [*context, (), ()][:4]
+    names = [*present, *absent, *static]
+    sizes_fit = len(present) == arity and len(static) == len(values)
+    return sizes_fit and all(type(name) is str for name in names) and _are_keys(names, len(names))
+
+
+TORCH = "torch.utils._pytree"
+
+# The one place where the core reaches up: `TreeSpec.to_torch` must share our classes with torch
+# first. `_interop.torch_registry` sets it.
+share_classes: Callable[[], None] = lambda: None  # noqa: E731
+
+
+def is_torch_spec(spec: Any) -> bool:
+    """Whether a value is one of torch's specs."""
+    return isinstance(spec, getattr(sys.modules.get(TORCH), "TreeSpec", ()))
+
+
+def _from_torch(spec: Any) -> Nodes:
+    """The nodes of one of torch's specs."""
+    constants = getattr(sys.modules[TORCH], "CONSTANT_NODES", ())
+    nodes: list[Node | None] = []
+    pending = [spec]
+    while pending:
+        spec = pending.pop()
+        context = spec.unflatten([]) if spec.type in constants else spec.context
+        nodes.append(None if spec.is_leaf() else make_node(spec.type, context, spec.num_children))
+        pending += reversed(spec.children() if hasattr(spec, "children") else spec.children_specs)
+    return nodes
+
+
+def _to_torch(nodes: Nodes) -> Any:
+    """The inverse of `_from_torch`."""
+    module = importlib.import_module(TORCH)
+    share_classes()
+    stack, leaf = [], module.tree_structure(0)
+    for node in reversed(nodes):
+        if node is None:
+            stack.append(leaf)
+            continue
+        kind, context, arity = constructor_args(node)
+        if kind in getattr(module, "CONSTANT_NODES", ()):
+            stack.append(module.tree_structure(context))
+        else:
+            stack.append(module.TreeSpec(kind, context, [stack.pop() for _ in range(arity)]))
+    return stack[0]

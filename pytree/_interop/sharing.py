@@ -4,8 +4,8 @@ import importlib
 from typing import Literal
 
 from .._core import registry
-from .._core.describe import describe
-from . import torch_registry
+from .._core.objects import describe
+from . import torch as torch_registry
 
 
 def share_with(framework: Literal["torch", "jax"]) -> None:
@@ -40,7 +40,7 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
             f"Cannot share with {describe(framework)}. "
             'Call share_with("torch") or share_with("jax").'
         )
-    from . import jax_registry  # here, to keep `import pytree` quick
+    from . import jax as jax_registry  # here, to keep `import pytree` quick
 
     bridge = torch_registry if framework == "torch" else jax_registry
     importlib.import_module(bridge.MODULE)  # outside the lock, as an import may register classes

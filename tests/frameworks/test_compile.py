@@ -8,7 +8,7 @@ from corpus import Batch, Point
 from ways import CLASSES, Options
 
 import pytree
-from pytree._core.compiling import tracing
+from pytree._core.engine.compiling import tracing
 
 
 def standard():

@@ -11,7 +11,7 @@ from helpers import run_python
 from ways import CLASSES, Bag, Frozen, Options
 
 import pytree
-from pytree._interop import torch_registry
+from pytree._interop import torch as torch_registry
 
 pytree.share_with("torch")
 each_way = pytest.mark.parametrize("cls", CLASSES)
@@ -133,7 +133,7 @@ def test_specs_reach_spawned_workers():
 
 
 def test_the_private_names_that_we_use():
-    """If this fails after an upgrade of torch, pytree/_interop/torch_registry.py must follow."""
+    """If this fails after an upgrade of torch, pytree/_interop/torch.py must follow."""
     assert all(hasattr(theirs, name) for name in (*torch_registry.NEEDED, "CONSTANT_NODES"))
     assert {"flatten_fn", "unflatten_fn", "flatten_with_keys_fn"} <= set(
         theirs.SUPPORTED_NODES[list]._fields

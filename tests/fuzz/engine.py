@@ -8,7 +8,8 @@ import gc
 from corpus import Batch, Box, Color, Config, Layer, Pair, Point, Polar
 
 import pytree
-from pytree._core import native, python, registry
+from pytree._core import registry
+from pytree._core.engine import native, python
 
 NAMES = [f"name{i}" for i in range(70)]
 

@@ -58,7 +58,7 @@ def test_no_framework_and_no_import_hook_is_loaded():
 def test_engine_choice_without_the_extension(wanted, expected):
     program = """
         import sys
-        sys.modules["pytree._core.native"] = None
+        sys.modules["pytree._core.engine.native"] = None
         try:
             import pytree
             print(pytree.ENGINE)

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pytree
-from pytree._core import python
+from pytree._core.engine import python
 
-native = pytest.importorskip("pytree._core.native", reason="the C engine is not built")
+native = pytest.importorskip("pytree._core.engine.native", reason="the C engine is not built")
 
 
 def fussy(*row):

@@ -4,7 +4,7 @@ import re
 
 from helpers import ROOT
 
-SOURCE = (ROOT / "pytree" / "_core" / "native.c").read_text(encoding="utf-8")
+SOURCE = (ROOT / "pytree/_core/engine/native.c").read_text(encoding="utf-8")
 # Slots that the manual lets any caller read.
 SLOTS = {"tp_call", "tp_dict", "tp_getattro", "tp_init", "tp_iter", "tp_name", "tp_new"}
 

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from helpers import ROOT
 
-FOLDERS = ["_core", "_arrays", "_classes", "_ops", "_inspect", "_storage", "_interop"]
+FOLDERS = "_arrays _core _classes _names _show _diff _json _checkpoint _interop".split()  # noqa: SIM905
 
 
 def imports(package):
@@ -33,7 +33,7 @@ def imports(package):
 
 def check(package):
     graph = imports(package)
-    rank = {folder: number for number, folder in enumerate(FOLDERS)}
+    rank = {folder: number for number, folder in enumerate(["_text", *FOLDERS])}
     for module, used in graph.items():
         for other in used:
             upward = rank.get(other[0], len(rank)) > rank.get(module[0], len(rank))
@@ -48,9 +48,9 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize(
     ("line", "error"),
     [
-        ("from .._ops import map", AssertionError),
+        ("from .._names import update", AssertionError),
         ("import pytree", AssertionError),
-        ("from pytree._storage.api import load", AssertionError),
+        ("from pytree._checkpoint.api import load", AssertionError),
         ("from .spec import TreeSpec", graphlib.CycleError),
         ("from . import registry", graphlib.CycleError),
     ],
@@ -61,6 +61,11 @@ def test_a_planted_import_is_found(line, error, tmp_path):
         file.write(f"def late():\n    {line}\n")
     with pytest.raises(error):
         check(package)
+
+
+def test_no_folder_but_the_core_has_more_than_twelve_files():
+    for folder in {file.parent for file in ROOT.glob("pytree/**/*.py")} - {ROOT / "pytree/_core"}:
+        assert len([*folder.glob("*.py"), *folder.glob("*.c")]) <= 12, folder
 
 
 def test_the_diagram_shows_the_folders_as_they_are():

@@ -1,0 +1,117 @@
+"""Facts about arrays, found without importing a library or reading data."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from .._text import SCALARS, class_name, short_dtype
+from .libraries import loaded
+from .stored import StoredArray
+
+_LAZY = "torch.nn.parameter", "UninitializedTensorMixin"
+# The commonest classes, which grows by torch's and NumPy's own as they are met.
+_LIBRARIES: dict[type, str | None] = {**dict.fromkeys(SCALARS), StoredArray: "stored"}
+
+
+def library(obj: Any) -> str | None:
+    """Where an array is from: "torch", "numpy", "jax" or "stored". None for any other value."""
+    if type(obj) in _LIBRARIES:
+        return _LIBRARIES[type(obj)]
+    for module, name in (("torch", "Tensor"), ("numpy", "ndarray"), ("jax", "Array")):
+        if isinstance(obj, loaded(module, name)):
+            if type(obj) is loaded(module, name) or type(obj) is loaded("torch.nn", "Parameter"):
+                _LIBRARIES[type(obj)] = module
+            return module
+    return "numpy" if is_numpy_scalar(obj) else None
+
+
+def is_numpy_scalar(obj: Any) -> bool:
+    """Whether a value is one of NumPy's scalars."""
+    return type(obj) not in _LIBRARIES and isinstance(obj, loaded("numpy", "generic"))
+
+
+def is_shaped(obj: Any) -> bool:
+    """Whether a value is an array, or has a shape and a dtype as JAX's ShapeDtypeStruct does."""
+    if (source := library(obj)) or type(obj) in SCALARS or isinstance(obj, (type, Mapping)):
+        return source is not None
+    try:
+        return obj.dtype is not None and all(isinstance(size, int) for size in obj.shape)
+    except Exception:  # any object may be asked, and its __getattr__ may raise anything
+        return False
+
+
+def is_uninitialised(array: Any) -> bool:
+    """Whether a tensor belongs to a lazy module that has not run yet, and so has no shape."""
+    return type(array) not in _LIBRARIES and isinstance(array, loaded(*_LAZY))
+
+
+def is_key(array: Any) -> bool:
+    """Whether an array holds JAX's random keys."""
+    return library(array) not in ("torch", "numpy") and str(array.dtype).startswith("key<")
+
+
+def dtype_name(array: Any) -> str:
+    """A dtype's name, such as "float32", which is the same in each library and byte order."""
+    return _name(array.dtype) if library(array) else str(array.dtype).removeprefix("torch.")
+
+
+@functools.lru_cache(256)  # NumPy is slow to write one
+def _name(dtype: Any) -> str:
+    is_swapped = getattr(dtype, "byteorder", "") == ">"
+    return str(dtype.newbyteorder("<") if is_swapped else dtype).removeprefix("torch.")
+
+
+def shape(array: Any) -> tuple[Any, ...]:
+    """An array's shape, with "?" for each size that has no single value."""
+    if is_uninitialised(array):
+        return ("?",)
+    if library(array) == "torch" and array.is_nested:
+        return (array.size(0), *"?" * (array.dim() - 1))
+    return tuple(array.shape)
+
+
+def shape_text(array: Any) -> str:
+    """A shape as "[64,128]"."""
+    return f"[{','.join(map(str, shape(array)))}]"
+
+
+def elements(array: Any) -> int:
+    """The number of elements."""
+    if library(array) != "torch":
+        return int(math.prod(array.shape))
+    return 0 if is_uninitialised(array) else int(array.numel())
+
+
+def size_in_bytes(array: Any) -> int:
+    """What the elements would take in one dense block."""
+    itemsize = getattr(array.dtype, "itemsize", None)
+    return elements(array) * itemsize if itemsize else int(getattr(array, "nbytes", 0))
+
+
+def array_text(array: Any) -> str:
+    """What `is_shaped` as "f32[64,128]", and what is unusual about it."""
+    source, notes = library(array), []
+    if is_uninitialised(array):
+        notes.append("not yet initialised")
+    elif source is None:
+        notes.append(class_name(array))
+    elif source == "torch":
+        notes += [] if array.is_cpu else [str(array.device)]
+        notes += ["requires_grad"] if array.requires_grad else []
+    elif source == "jax" and not is_tracer(array):
+        devices = [device for device in array.sharding.device_set if device.platform != "cpu"]
+        if devices:
+            notes.append(str(devices[0]) if len(devices) == 1 else f"{len(devices)} devices")
+    text = short_dtype(array) + shape_text(array)
+    return f"{text} ({', '.join(notes)})" if notes else text
+
+
+def is_tracer(array: Any) -> bool:
+    """Whether a value stands for a JAX array inside a transform."""
+    return isinstance(array, loaded("jax.core", "Tracer"))
+
+
+def is_sharded(array: Any) -> bool:
+    """Whether other processes hold some of a tensor."""
+    return any(not place.is_replicate() for place in getattr(array, "placements", ()))

@@ -1,0 +1,1 @@
+"""How a tree is walked: the two engines, and the words for their errors."""

@@ -1,1 +1,0 @@
-"""Looking at trees: the printer, the summary, the diff and the diagram."""

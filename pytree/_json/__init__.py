@@ -1,0 +1,1 @@
+"""Values, classes and specs as JSON."""

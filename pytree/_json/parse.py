@@ -1,0 +1,71 @@
+"""Reading stored text that may be damaged."""
+
+import importlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate
+from typing import Any
+
+from .._core.keys import where
+from .._text import clip, printable
+
+# The JSON parser recurses in C. This much fits a 128 KiB stack, and all that torch can dump.
+MAX_NESTING = 700
+
+_NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+
+
+def nesting(text: str) -> int:
+    """How deep the arrays and objects of a JSON text go."""
+    brackets = _NOT_BRACKETS.sub("", text)
+    return max(accumulate([1 if bracket in "[{" else -1 for bracket in brackets]), default=0)
+
+
+def _loads(text: str, in_python: bool = False) -> Any:
+    # With `float`, each NaN is an object of its own, so that two stay two keys.
+    decoder: Any = json.JSONDecoder(parse_constant=float)
+    if in_python:
+        decoder.scan_once = importlib.import_module("json.scanner").py_make_scanner(decoder)
+    return decoder.decode(text)
+
+
+def parse(text: str) -> Any:
+    """`json.loads`, for text whose nesting has not been checked."""
+    if text.count("[") + text.count("{") > MAX_NESTING and nesting(text) > MAX_NESTING:
+        raise ValueError(f"its JSON nests more than {MAX_NESTING} deep")
+    try:
+        return _loads(text)
+    except RecursionError:  # Python 3.14 stops its C parser well before a small stack is full
+        return _loads(text, in_python=True)
+
+
+def cause(error: Exception) -> str:
+    """What went wrong in reading, as the end of a sentence."""
+    if isinstance(error, KeyError):
+        text = f"it is damaged: {error} is missing or unknown"
+    elif isinstance(error, (json.JSONDecodeError, UnicodeError)):
+        text = f"it is damaged: its JSON cannot be read ({error})"
+    elif isinstance(error, ValueError):
+        text = str(error)
+    else:
+        text = f"it is damaged, or does not suit its class ({type(error).__name__}: {error})"
+    return clip(printable(text), 360).rstrip(".") + "."
+
+
+@contextmanager
+def wrap_load_errors(name: str, path: Callable[[], Sequence[Any]] | None = None) -> Iterator[None]:
+    """Turn whatever a damaged file causes into a ValueError that names the file and the place."""
+    try:
+        yield
+    except (OSError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if str(error).startswith("Cannot load "):  # a shard has named itself
+            raise
+        at = ""
+        with suppress(Exception):  # the keys may be what is damaged
+            at = f" at {where(path())}" if path else ""
+        reason = str(error) if vars(error).get("_wants_path") else cause(error)
+        raise ValueError(f"Cannot load {printable(name)}{at}: {reason}") from error

@@ -1,0 +1,122 @@
+"""Specs as JSON text, in torch's protocol 1."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from .._core import registry
+from .._core.engine import errors
+from .._core.engine.errors import add_path
+from .._core.keys import keystr, where
+from .._core.nodes import Node, NodeDef, arities, preorder
+from .._core.objects import describe
+from .._core.spec import TreeSpec, as_spec, constructor_args, from_nodes, make_node
+from .._text import error_needing_path, name_of
+from . import classes, values
+from .parse import MAX_NESTING, cause, nesting, parse
+from .type_names import UnknownTypeError
+
+_LEAF = '{"type": null, "context": null, "children_spec": ['
+# Each container is two levels of JSON. The protocol and the last leaf take three more.
+MAX_DUMPED_DEPTH = (MAX_NESTING - 3) // 2
+
+
+def dump_context(nodedef: NodeDef, context: Any, lost: list[str] | None = None) -> Any:
+    """The "context" field: JSON data if the type has hooks, and otherwise JSON text in a string.
+
+    Attributes that cannot be stored are added to `lost`, or else get a warning here.
+    """
+    value, encoder = classes.dumpable(nodedef, context), values.Encoder(nan_tokens=True)
+    data = encoder.context(nodedef, value)
+    if lost is None:
+        values.warn_of(encoder.lost, f"{name_of(nodedef.type)} was dumped", 2)
+    else:
+        lost += encoder.lost
+    if not classes.has_hooks(nodedef):
+        return json.dumps(data)
+    if nodedef.from_dumpable is not None:
+        # torch lets tuples become lists. Where the hook makes up for that, write what torch does.
+        with suppress(Exception):
+            lossy = json.loads(json.dumps(value))
+            if lossy != data and nodedef.from_dumpable(lossy) == context:
+                return encoder.encode(lossy)
+    return data
+
+
+def load_context(nodedef: NodeDef, data: Any) -> Any:
+    """The inverse of `dump_context`."""
+    data = data if classes.has_hooks(nodedef) else parse(data)
+    return classes.undumpable(nodedef, values.Decoder().decode(data))
+
+
+def _check_protocol(protocol: Any) -> None:
+    if type(protocol) is not int or protocol != 1:
+        raise ValueError(f"Unknown protocol {describe(protocol)}: the only one is 1.")
+
+
+def _opening(node: Node, depth: int, lost: list[str]) -> str:
+    kind, public, _ = constructor_args(node)
+    nodedef = registry.require(kind)
+    context = json.dumps(dump_context(nodedef, public, lost))
+    if 2 * depth + 2 + max(nesting(context), 3) > MAX_NESTING:
+        raise error_needing_path(
+            f"The JSON would nest more than {MAX_NESTING} deep. Use pickle.", ValueError
+        )
+    name = json.dumps(classes.node_name(nodedef))
+    return f'{{"type": {name}, "context": {context}, "children_spec": ['
+
+
+def dumps(treespec: TreeSpec, protocol: int | None) -> str:
+    """The work of `treespec_dumps`."""
+    nodes = as_spec(treespec)._nodes
+    _check_protocol(1 if protocol is None else protocol)
+    parts, lost = ["[1, "], list[str]()
+    for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
+        known = len(lost)
+        try:
+            text = _LEAF if node is None else _opening(node, step.depth, lost)
+        except Exception as error:
+            add_path(error, errors.path_to(nodes, step.number), "dumping the node")
+            raise
+        lost[known:] = [keystr(errors.path_to(nodes, step.number)) + n for n in lost[known:]]
+        parts.append((", " if step.position else "") + text + "]}" * len(step.closed))
+    values.warn_of(lost, "The spec was dumped", 3)
+    return "".join(parts) + "]"
+
+
+def loads(serialized: str | bytes) -> TreeSpec:
+    """The work of `treespec_loads`."""
+    if not isinstance(serialized, (str, bytes, bytearray)):
+        raise TypeError(f"Expected the text of a spec, but got {describe(serialized)}.")
+    text = serialized if isinstance(serialized, str) else serialized.decode()
+    try:
+        document = parse(text.removeprefix("\ufeff"))
+        if not (isinstance(document, list) and len(document) == 2):
+            raise ValueError("it is not a list of a protocol and a structure")
+    except json.JSONDecodeError as error:
+        raise json.JSONDecodeError(f"The spec is not JSON: {error.msg}", text, error.pos) from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"Cannot load the spec: {cause(error)}") from None
+    _check_protocol(document[0])
+    nodes: list[Node | None] = []
+    pending = [document[1]]
+    while pending:
+        entry = pending.pop()
+        try:
+            nodes.append(_read(entry))
+        except Exception as error:
+            kind = UnknownTypeError if isinstance(error, UnknownTypeError) else ValueError
+            path = where(errors.path_to(nodes, len(nodes)))
+            raise kind(f"Cannot load the spec at {path}: {cause(error)}") from error
+        pending += reversed(entry["children_spec"])
+    return from_nodes(nodes)
+
+
+def _read(entry: Any) -> Node | None:
+    if not (isinstance(entry, dict) and isinstance(entry.get("children_spec"), list)):
+        raise ValueError("a node must be an object with a type, a context and children_spec")
+    name, data, children = entry["type"], entry["context"], entry["children_spec"]
+    if name is None and data is None and not children:
+        return None
+    nodedef = classes.find_node(name)
+    return make_node(nodedef.type, load_context(nodedef, data), len(children))

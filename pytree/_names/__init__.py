@@ -1,0 +1,1 @@
+"""Reading and replacing parts of a tree by name."""

@@ -1,1 +1,0 @@
-"""Functions over trees: flatten, map, paths, names and reshape."""

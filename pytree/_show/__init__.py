@@ -1,0 +1,1 @@
+"""A tree as text, a table or a diagram."""

@@ -1,1 +1,0 @@
-"""Specs as JSON and trees as safetensors files, over one value codec."""
