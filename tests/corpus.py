@@ -139,3 +139,22 @@ def kinds(tree):
 def assert_same(left, right):
     assert left == right
     assert kinds(left) == kinds(right)
+
+
+def numbered(tree):
+    """No leaf is None, which would change the structure of a Batch."""
+    spec = pytree.tree_structure(tree)
+    return spec.unflatten(range(spec.num_leaves))
+
+
+def same(x):
+    return x
+
+
+def round_trip(tree):
+    spec = pytree.treespec_loads(pytree.treespec_dumps(pytree.tree_structure(tree)))
+    return spec.unflatten(pytree.tree_leaves(tree))
+
+
+# Text that HTML and Mermaid would take for markup.
+HOSTILE = '<b>"x"]-->y`#9;\n$$%%{init}'

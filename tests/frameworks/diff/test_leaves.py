@@ -1,0 +1,40 @@
+"""tree_diff on the objects of pandas and tensordict."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensordict
+import torch
+from helpers import again
+
+import pytree
+
+TABLES = {
+    "series": lambda x: pd.Series([x, np.nan], name="loss"),
+    "index": lambda x: pd.Series([1, 2], index=[0, x]),
+    "frame": lambda x: pd.DataFrame({"a": [2**62 + x, 1], "b": ["t", None], "c": [0.5, np.nan]}),
+    "integers": lambda x: pd.array([2**62 + x, None], dtype="Int64"),
+    "categories": lambda x: pd.Categorical(["a", "b"][x - 1 :] + ["a"][: x - 1]),
+    "times": lambda x: pd.to_datetime([f"200{x}", None], utc=True),
+    "levels": lambda x: pd.MultiIndex.from_tuples([(1, x), (2, 3)]),
+}
+
+
+@pytest.mark.parametrize("make", TABLES.values(), ids=TABLES)
+def test_a_diff_of_pandas_values(make):
+    assert not pytree.tree_diff(make(1), make(1))
+    assert [row.kind for row in pytree.tree_diff(make(1), make(2))] == ["value"]
+
+
+def test_a_tensordict(file):
+    def make(x):
+        return tensordict.TensorDict({"a": torch.full((2,), x), "n": {"b": torch.ones(2, 3)}}, [2])
+
+    assert pytree.tree_summary(make(1)).num_elements == 8
+    assert [pytree.keystr(row.path) for row in pytree.tree_diff(make(1), make(2))] == ["['a']"]
+    whole = pytree.tree_diff(make(1), make(2), is_leaf=tensordict.is_tensor_collection)
+    assert "first inside at ['a']" in str(whole)
+    with warnings.catch_warnings(action="error"):
+        assert not pytree.tree_diff(again(pytree.tree_to_dict(make(1)), file)["a"], make(1)["a"])

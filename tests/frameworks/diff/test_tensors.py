@@ -1,0 +1,142 @@
+"""tree_diff on torch and JAX arrays."""
+
+import copy
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.testing._internal.two_tensor import TwoTensor
+
+import pytree
+from frameworks.models import DTYPES
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        *(
+            lambda t, d=d: t.to(d)
+            for d in (torch.bfloat16, torch.float8_e4m3fn, torch.uint8, torch.uint64, torch.cdouble)
+        ),
+        torch.Tensor.to_sparse,
+        torch.nn.Parameter,
+        lambda t: jnp.array(t.numpy(), "bfloat16"),
+    ],
+)
+def test_diff_of_values(convert):
+    left, same, other = (convert(torch.tensor([1.0, x])) for x in (2, 2, 6))
+    assert not pytree.tree_diff(left, same) and not pytree.tree_diff(left, other, atol=4)
+    assert "1 of 2, largest difference 4" in str(pytree.tree_diff(left, other))
+
+
+def test_diff_across_libraries_and_without_data():
+    assert [d.kind for d in pytree.tree_diff(torch.ones(1), np.ones(1, "f4"))] == ["type"]
+    assert not pytree.tree_diff(torch.ones(2), torch.ones(2, device="meta"))
+    assert pytree.tree_diff(jax.random.key(0), jax.random.key(1))
+
+
+@pytest.mark.parametrize("library", [torch, jnp])
+@pytest.mark.parametrize("other", ["float32", "float16", "float8_e4m3fn"])
+def test_a_cast_does_not_hide_a_change_of_value(library, other):
+    left = library.ones(2, dtype=library.bfloat16)
+    for value, detail in ((1.0, ""), (3.0, " (2 of 2, largest difference 2)")):
+        [found] = pytree.tree_diff(
+            left, library.asarray([value] * 2, dtype=getattr(library, other))
+        )
+        assert found.kind == "dtype" and repr(found).endswith("[2]" + detail)
+
+
+def kinds(left, right, **options):
+    return [row.kind for row in pytree.tree_diff(left, right, **options)]
+
+
+def test_tensors_without_values_are_said_not_to_be_compared():
+    with FakeTensorMode():
+        fake = torch.ones(2)
+    for tensor in (fake, torch.ones(2, device="meta")):
+        diff = pytree.tree_diff({"a": tensor, "b": tensor}, {"a": torch.ones(2), "b": tensor})
+        assert not diff and "Not compared: the values" in str(diff) and "and 1 more" in repr(diff)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_diff_of_every_dtype(dtype, file):
+    def make(flag):
+        raw = torch.zeros(5, dtype.itemsize, dtype=torch.uint8)
+        raw[3, -1] = flag
+        return raw.view(dtype).reshape(5)
+
+    with warnings.catch_warnings(action="ignore"):
+        pytree.save(make(1), file)
+        for left in (make(1), pytree.load_lazy(file)):
+            assert kinds(left, make(1)) == []
+            [row] = pytree.tree_diff(left, make(0))
+            assert row.count == 1 and "at [3]" in repr(row)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged], ids=str)
+def test_nested_tensors(layout):
+    def make(*rows):
+        return torch.nested.nested_tensor([torch.tensor(row) for row in rows], layout=layout)
+
+    left = make([1, 2], [3])
+    assert kinds(left, make([1, 2], [3])) == []
+    assert kinds(left, make([1], [2, 3])) == kinds(left, make([1, 2], [3], [4])) == ["shape"]
+    assert kinds(left, make([1, 2], [4])) == ["value"]
+
+
+def test_sparse_tensors_stay_sparse():
+    def make(places, values):
+        shape = (2**30, 2**30)
+        return torch.sparse_coo_tensor([places, places], values, shape, check_invariants=True)
+
+    left = make([1, 5, 5], [1.0, 1.0, 1.0])
+    assert kinds(left, make([5, 1, 7], [2.0, 1.0, 0.0])) == []
+    [row] = pytree.tree_diff(left, make([1, 9], [1.0, 3.0]))
+    assert (row.count, row.largest) == (2, 3)
+    with warnings.catch_warnings(action="ignore"):
+        assert kinds(torch.eye(3), torch.eye(3).to_sparse_csr()) == []
+    assert kinds(torch.zeros(3).to_sparse(), torch.zeros(3).to_sparse()) == []
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda t: TwoTensor(t, t),
+        lambda t: t.as_subclass(type("Mine", (torch.Tensor,), {})),
+        lambda t: torch.quantize_per_tensor(t, 0.5, 0, torch.qint8),
+        lambda t: (t * 1j).conj(),
+        lambda t: t.to_mkldnn(),
+        lambda t: t.expand(3, 2).T,
+        lambda t: t.bool(),
+        lambda t: t.long() + 2**62,
+    ],
+)
+def test_a_diff_of_other_kinds_of_tensor(wrap):
+    left, same, other = (wrap(torch.tensor([1.0, x])) for x in (2, 2, 0))
+    assert (kinds(left, same), kinds(left, other)) == ([], ["value"])
+
+
+def test_a_module_is_compared_by_identity_and_the_row_says_so():
+    linear = torch.nn.Linear(1, 1)
+    [row] = pytree.tree_diff(linear, copy.deepcopy(linear))
+    assert repr(row).endswith("vs another Linear (compared by identity. Use its .state_dict().)")
+
+
+def test_libraries_can_be_compared_with_each_other():
+    import jax.numpy as jnp
+
+    arrays = [
+        torch.ones(2, dtype=torch.bfloat16),
+        np.ones(2, jnp.bfloat16),
+        jnp.ones(2, "bfloat16"),
+    ]
+    for left in arrays:
+        assert kinds([left] * 3, arrays, check_library=False) == []
+        assert kinds([left + left] * 3, arrays, check_library=False) == ["value"] * 3
+        assert kinds([left] * 3, arrays) == ["type"] * 2

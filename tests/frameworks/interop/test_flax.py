@@ -1,0 +1,29 @@
+"""Flax's classes, once they are shared."""
+
+from helpers import run_python
+
+
+def test_flax(file):
+    program = """
+        import re, sys, warnings, flax, jax, optax, pytree
+        from flax.training.train_state import TrainState
+        warnings.simplefilter("error", UserWarning)
+        model, x = flax.linen.Dense(2), jax.numpy.ones(3)
+        def create(seed):
+            params = flax.core.freeze(model.init(jax.random.key(seed), x))
+            return TrainState.create(apply_fn=model.apply, params=params, tx=optax.adam(0.1))
+        state = jax.jit(lambda state: state.apply_gradients(grads=state.params))(create(0))
+        try:
+            pytree.save(state.params, sys.argv[1])
+        except TypeError as error:
+            [line] = re.findall("Call (.*)[.]$", str(error))
+        assert line in str(pytree.tree_summary(state))
+        exec(line)
+        pytree.save(state.params, sys.argv[1])
+        assert not pytree.tree_diff(pytree.load(sys.argv[1]), state.params)
+        pytree.save(pytree.tree_to_dict(state), sys.argv[1])
+        restored = pytree.load(sys.argv[1], like=create(1))
+        assert not pytree.tree_diff(*map(pytree.tree_to_dict, (restored, state)))
+        print(line, restored.apply_gradients(grads=restored.params).step)
+    """
+    assert run_python(program, file) == 'pytree.share_with("jax") 2'

@@ -1,0 +1,122 @@
+"""A damaged or foreign file is refused, with the cause."""
+
+import json
+import pickle
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import run_python
+
+import pytree
+
+
+def refused(file, cause):
+    with pytest.raises(ValueError, match=rf"Cannot load .*{file.name}.*{cause}") as caught:
+        pytree.load(file)
+    assert len(str(caught.value)) < 500 + len(str(file))
+
+
+def test_every_truncation(file):
+    pytree.save({"w": np.ones(2)}, file)
+    data = file.read_bytes()
+    for length in range(len(data)):
+        file.write_bytes(data[:length])
+        refused(file, "truncated|empty|not a safetensors")
+
+
+def test_foreign_files(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("data.pkl", "x")
+    refused(file, "torch.save")
+    file.write_bytes(pickle.dumps({"a": 1}))
+    refused(file, "pickle")
+    file.write_text("version https://git-lfs.github.com/spec/v1\n")
+    refused(file, "git lfs pull")
+    file.write_bytes((2**60).to_bytes(8, "little") + b"{}")
+    refused(file, "damaged")
+
+
+LIST = {"node": "builtins.list", "context": None}
+ARRAY = {"array": "w", "library": "numpy", "dtype": "float64"}
+
+
+@pytest.mark.parametrize(
+    ("records", "cause"),
+    [
+        ([], "ends too soon"),
+        ([{**LIST, "size": 2**60}], "ends too soon"),
+        ([{**LIST, "size": -1}], "impossible"),
+        ([{**LIST, "size": 1}] * 10_001 + [{"value": 1}], "impossible"),
+        ([{"value": 1}, {"value": 2}], "more than one"),
+        ([{**ARRAY, "array": "other"}], "missing"),
+        ([{**ARRAY, "dtype": "float32"}], "not an array of"),
+        ([{**ARRAY, "dtype": "int64"}], "not an array of"),
+        ([{**ARRAY, "dtype": "O"}], "dtype|not an array of"),
+        ([{**ARRAY, "library": "this"}], "not an array library"),
+        ([{"leaf": "os.system"}, {"value": "true"}], "not registered"),
+        ([{"node": "this.Thing", "size": 0, "context": None}], "not registered"),
+        ([{"value": {"__pytree__": "numpy.scalar", "value": ["O", "00" * 8]}}], "no dtype"),
+        ([{"value": {"__pytree__": "eval", "value": "1"}}], "not a kind of value"),
+        ("[" * 100_000, "nests"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_damaged_structure(records, cause, file):
+    text = records if isinstance(records, str) else json.dumps(records)
+    safetensors.numpy.save_file(
+        {"w": np.ones(2)}, file, {"pytree.version": "1", "pytree.tree": text}
+    )
+    refused(file, cause)
+    assert "this" not in sys.modules
+
+
+def test_a_newer_version(file):
+    safetensors.numpy.save_file({}, file, {"pytree.version": "2", "pytree.tree": "?"})
+    refused(file, "version 2, which needs a newer pytree")
+
+
+@pytest.mark.parametrize("bits", [0x01, 0x20, 0xFF])
+def test_no_flipped_byte_goes_unnoticed(bits, file):
+    pytree.save({"w": np.arange(4.0), "é": [np.ones(2, "u1"), 0.5, "text"]}, file)
+    data = file.read_bytes()
+    for position in range(len(data)):
+        file.write_bytes(data[:position] + bytes([data[position] ^ bits]) + data[position + 1 :])
+        refused(file, "damaged")
+
+
+def test_a_failed_checksum_names_the_tensor_and_spares_the_rest(file):
+    pytree.save({"a": np.ones(2), "z": np.ones(2)}, file)
+    file.write_bytes(file.read_bytes()[:-1] + b"\0")
+    refused(file, r"the tensor 'z' fails its checksum.*verify=False")
+    assert pytree.load(file, at="a").tolist() == pytree.load(file, verify=False)["a"].tolist()
+    lazy = pytree.load_lazy(file)
+    for call in (lazy["z"].read, lambda: pytree.tree_diff(lazy["z"], np.ones(2))):
+        with pytest.raises(ValueError, match="'z' fails its checksum"):
+            call()
+
+
+@pytest.mark.parametrize("convert", [lambda w: w.astype("f2"), lambda w: w[:1], lambda w: -w])
+def test_a_file_that_another_tool_converted_says_how_to_read_it(convert, file):
+    pytree.save({"m": {"w": np.ones(2)}, "step": 3}, file)
+    with safetensors.safe_open(file, "numpy") as opened:
+        metadata, w = opened.metadata(), opened.get_tensor("m.w")
+    safetensors.numpy.save_file({"m.w": w}, file, metadata)
+    assert pytree.load(file)["step"] == 3
+    safetensors.numpy.save_file({"m.w": convert(w)}, file, metadata)
+    refused(file, "another tool.*verify=False")
+    expected = {"m": {"w": convert(w)}, "step": 3}
+    assert not pytree.tree_diff(pytree.load(file, verify=False), expected)
+
+
+def test_a_save_as_python_exits(file):
+    program = """
+        import atexit, sys, numpy, pytree
+        atexit.register(pytree.save, numpy.arange(10**6), sys.argv[1])
+    """
+    run_python(program, file)
+    assert pytree.load(file)[-1] == 10**6 - 1
+    file.write_bytes(file.read_bytes()[:-1] + b"\1")
+    refused(file, "checksum")

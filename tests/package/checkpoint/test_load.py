@@ -1,0 +1,60 @@
+"""What load reads, and what it needs."""
+
+import dataclasses
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from corpus import Layer, Pair, Point
+
+import pytree
+
+
+def test_a_plain_file_is_a_flat_dict(file):
+    arrays = {"a.w": np.ones((2, 3), "f2"), "b": np.array(True)}
+    safetensors.numpy.save_file(arrays, file, {"format": "np"})
+    assert not pytree.tree_diff(pytree.load(file), arrays)
+    assert pytree.load(file, at="a.w").shape == (2, 3)
+
+
+def test_at_reads_one_subtree_and_needs_only_its_classes(file):
+    Gone = type("Gone", (Pair,), {})
+    pytree.save({"gone": Gone(1, Point(2, 3)), 5: [Layer({"x.y": np.ones(1)})]}, file)
+    pytree.unregister_pytree_node(Gone)
+    assert pytree.load(file, at="5.0.w.x.y").tolist() == [1]
+    assert pytree.load(file, at="gone.1") == Point(2, 3)
+    assert type(pytree.load(file, at=(pytree.MappingKey(5), pytree.SequenceKey(0)))) is Layer
+    with pytest.raises(KeyError, match=r"Did you mean 'gone'"):
+        pytree.load(file, at="goen")
+    with pytest.raises(
+        ValueError, match=r"tree.safetensors at \['gone'\]: .*Gone.* Import the module"
+    ):
+        pytree.load(file)
+
+
+def test_a_class_whose_fields_changed_is_refused(file):
+    def define(*fields):
+        return pytree.dataclass(dataclasses.make_dataclass("Changing", fields))
+
+    pytree.save([define("a")(1)], file)
+    define("a", "b")
+    with pytest.raises(
+        ValueError, match=r"at \[0\]: Changing has the fields \['a', 'b'\], not \['a'\]"
+    ):
+        pytree.load(file)
+
+
+def test_a_loaded_tree_outlives_its_file(file):
+    pytree.save(np.arange(5000), file)
+    live = pytree.load(file)
+    pytree.save(-live, file)
+    file.write_bytes(bytes(50_000))
+    assert live.tolist() == list(range(5000))
+
+
+def test_a_missing_extra_says_how_to_get_it(file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    for call in (lambda: pytree.save(1, file), lambda: pytree.load(file)):
+        with pytest.raises(ImportError, match="pip install"):
+            call()

@@ -1,0 +1,90 @@
+"""tree_diff on the structure of two trees."""
+
+import collections
+import copy
+
+import numpy as np
+import pytest
+from corpus import Batch, Box, Config, Layer, trees
+from helpers import nested
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import pytree
+
+
+def found(left, right, **options):
+    return [(pytree.keystr(d.path), d.kind) for d in pytree.tree_diff(left, right, **options)]
+
+
+@given(trees, st.data())
+def test_a_changed_leaf_is_the_one_difference(tree, data):
+    assert not pytree.tree_diff(tree, copy.deepcopy(tree))
+    pairs, spec = pytree.tree_flatten_with_path(tree)
+    assume(pairs)
+    leaves, number = [leaf for _, leaf in pairs], data.draw(st.integers(0, len(pairs) - 1))
+    leaves[number] = "changed"
+    [row] = pytree.tree_diff(tree, spec.unflatten(leaves))
+    assert (row.path, row.left, row.right) == (*pairs[number], "changed")
+
+
+@given(trees, trees)
+def test_the_sides_can_be_swapped(left, right):
+    swapped = {"missing": "extra", "extra": "missing"}
+    backward = [(path, swapped.get(kind, kind)) for path, kind in found(right, left)]
+    assert sorted(found(left, right)) == sorted(backward)
+
+
+def test_everything_at_once():
+    left = {"gone": 1, "t": 1, "s": np.ones(2), "d": np.ones(2), "v": np.ones(3), "l": [1]}
+    right = {
+        "l": [1, 2],
+        "t": 1.0,
+        "s": np.ones(3),
+        "d": np.ones(2, "f4"),
+        "v": np.array([1, 3, 1.5]),
+    }
+    diff = pytree.tree_diff(left, right)
+    assert [d.kind for d in diff] == ["missing", "type", "shape", "dtype", "value", "extra"]
+    assert diff[4].left is left["v"] and diff[4].right is right["v"]
+    assert "2 of 3, largest difference 2" in str(diff)
+    assert pytree.key_get(right, diff[5].path) == diff[5].right == 2
+
+
+def test_containers():
+    assert found({"a": 1, "b": 2}, collections.OrderedDict(b=2, a=1)) == []
+    assert found([1, 2], (1, 3)) == [("", "type"), ("[1]", "value")]
+    assert found(Layer(1), Layer(1, act="gelu")) == [(".act", "value")]
+    assert found(Batch(1), Batch(1, 2)) == [(".mask", "type")]
+    assert found(Box([1], "a"), Box([1], "b")) == [("", "context")]
+    assert found([Config(1)], [Config(2)]) == [("[0]", "value")]
+    assert found([[1]], [[2]], is_leaf=lambda x: x in ([1], [2])) == [("[0]", "value")]
+
+
+def test_a_failed_assertion_reads_well():
+    with pytest.raises(AssertionError) as caught:
+        assert not pytree.tree_diff(
+            {"w": np.ones(2), **dict.fromkeys(range(99))}, {"w": np.ones(3)}
+        )
+    first = str(caught.value).splitlines()[0]
+    assert first.startswith(
+        "assert not <100 differences: shape at ['w']: f64[2] vs f64[3]; missing at [0]"
+    )
+    assert first.endswith("; ...>")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("", "module."), ("_orig_mod.module.", ""), ("model.", "transformer.")]
+)
+def test_a_prefix_is_one_line_and_the_values_under_it_are_compared(old, new):
+    left, right = ({f"{p}h.{n}.w": np.ones(2) for n in range(76)} for p in (old, new))
+    diff = pytree.tree_diff(left, right)
+    line, total = str(diff).splitlines()
+    assert "76 names differ by a prefix" in line and all(repr(p) in line for p in (old, new) if p)
+    assert total == "No other differences" and len(diff) == 152
+    right[f"{new}h.3.w"], right["head"] = np.zeros(2), 1
+    assert "2 other differences: 1 value, 1 extra" in str(pytree.tree_diff(left, right))
+
+
+def test_the_deepest_trees():
+    assert len(pytree.tree_diff(nested(10_000), nested(10_000, leaf=2))[0].path) == 10_000

@@ -1,0 +1,50 @@
+"""Flat dicts with dotted names."""
+
+import pytest
+from corpus import numbered
+
+import pytree
+from pytree import MappingKey
+
+
+def test_names_that_collide():
+    tree = {"a.b": 1, "a": {"b": 2}}
+    with pytest.raises(ValueError, match=r"\['a.b'\] and \['a'\]\['b'\]"):
+        pytree.tree_to_dict(tree)
+    with pytest.raises(ValueError, match=r"\['a.b'\] and \['a'\]\['b'\]"):
+        pytree.tree_update(tree, {"a.b": 0})
+    assert pytree.tree_to_dict(tree, separator="/") == {"a.b": 1, "a/b": 2}
+    assert pytree.tree_update(tree, {"a/b": 0}, separator="/") == {"a.b": 1, "a": {"b": 0}}
+    assert pytree.tree_update({1: 0, "1": 0}, {(MappingKey(1),): 5}) == {1: 5, "1": 0}
+
+
+@pytest.mark.parametrize("tree", [7, {"": 1}, {"": {"": 1}}, {"a.b": 1, "a": {"b": [2]}}])
+def test_odd_names_find_their_leaves(tree):
+    assert pytree.tree_update(numbered(tree), pytree.tree_to_dict(tree)) == tree
+
+
+STATE = {"h.0.w": 1, "h.0.b": 2, "h.1.w": 3, "head.w": 4}
+
+
+def test_patterns():
+    assert pytree.tree_to_dict(STATE, include="h.*", exclude=["*.b", "x"]) == {
+        "h.0.w": 1,
+        "h.1.w": 3,
+    }
+    assert list(pytree.tree_to_dict(STATE, include=iter(["head*", "*.b"]))) == ["h.0.b", "head.w"]
+    assert pytree.tree_to_dict(STATE, exclude="*") == {}
+    with pytest.raises(KeyError, match=r"'haed.w'.*Did you mean 'head.w'"):
+        pytree.tree_to_dict(STATE, include=["*.b", "haed.w"])
+    with pytest.raises(KeyError, match=r"whole name, as '\*head\*' would"):
+        pytree.tree_to_dict(STATE, include="head")
+
+
+def test_nesting_a_flat_dict():
+    tree = pytree.tree_from_dict(STATE)
+    assert tree == {"h": {"0": {"w": 1, "b": 2}, "1": {"w": 3}}, "head": {"w": 4}}
+    assert list(pytree.tree_to_dict(tree).items()) == list(STATE.items())
+    for flat in ({"a": {}, "a.b": 1}, {"a.b": 1, "a": 2}):
+        with pytest.raises(ValueError, match=r"'a' and 'a.b'|'a.b' and 'a'"):
+            pytree.tree_from_dict(flat)
+    with pytest.raises(TypeError, match="one key is 1"):
+        pytree.tree_from_dict({1: 2})
