@@ -3,9 +3,10 @@
 import functools
 
 import pytest
-from helpers import ROOT, run_python
+from helpers import run_python
 
-PAGE = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
+from frameworks.migration.page import COPIED_CODE, PAGE
+
 SCRIPT = """
 import dataclasses, functools
 import jax, jax.numpy as jnp
@@ -42,47 +43,54 @@ def unflatten(aux, children):
 tree_util.register_pytree_with_keys(Gain, with_keys, unflatten, flatten_func=flatten)
 
 params = {
-    "body": Stack(Dense(jnp.eye(2), jnp.ones(2), 2), Dense(jnp.ones((2, 2)), jnp.zeros(2), 1)),
-    "gain": Gain(jnp.array(0.5)),
     "shift": Stack(jnp.array(1.0), jnp.array(2.0)),
+    "unused": None,
+    "gain": Gain(jnp.array(0.5)),
+    "body": Stack(Dense(jnp.eye(2), jnp.ones(2), 2), Dense(jnp.ones((2, 2)), None, 1)),
 }
 
 def loss(params, x):
     for layer in params["body"].layers:
-        x = (x @ layer.w + layer.b) ** layer.power if layer.power > 1 else x @ layer.w + layer.b
+        x = x @ layer.w if layer.b is None else (x @ layer.w + layer.b) ** layer.power
     return (params["gain"].value * x + sum(params["shift"].layers)).mean()
 
+def descend(p, g):
+    return p if g is None else p - 0.1 * g / norm
+
+start = params
+leaves, spec = jax.tree.flatten(start)
 for step in range(3):
     value, grads = jax.jit(jax.value_and_grad(loss))(params, jnp.array([1.0, 2.0]))
+    grads["body"].layers[0].b = None  # frozen
     norm = jax.tree.reduce(lambda n, g: n + (g * g).sum(), grads, initializer=0.0) ** 0.5
-    params = jax.tree.map(lambda p, g: p - 0.1 * g / norm, params, grads)
+    params = jax.tree.map(descend, params, grads)
     print(value, norm)
 
 for path, leaf in jax.tree.leaves_with_path(params):
     print(tree_util.keystr(path, simple=True, separator="/"), leaf.tolist())
 print(jax.tree.map_with_path(lambda path, x: path[-1].key, params["shift"]).layers)
-print(jax.tree.map(jnp.shape, {"frozen": None, "w": jnp.ones(2)}))
-print(jax.tree.all(jax.tree.map(lambda x: jnp.isfinite(x).all(), params)))
-leaves, spec = jax.tree.flatten(params)
+finite = jax.tree.map(lambda x: jnp.isfinite(x).all(), params)
+print(jax.tree.all(finite))
 print(isinstance(spec, tree_util.PyTreeDef), spec.num_leaves)
-print(jax.tree.unflatten(spec, leaves[::-1])["gain"].value)
-print(ravel_pytree(params)[0])
+trained = jax.jit(lambda tree: tree)(params)
+print(jax.tree.unflatten(spec, jax.tree.leaves(trained))["gain"].value)
+print(ravel_pytree(trained)[0] - ravel_pytree(start)[0])
 """
 SHARE = 'pytree.share_with("jax")'
-RAVEL = "jnp.concatenate([x.ravel() for x in pytree.tree_leaves({})])"
+RAVEL = "jnp.concatenate([jnp.ravel(x) for x in pytree.tree_leaves(like_jax({}))])"
 REGISTER = (
     "pytree.register_pytree_node({}, flatten, lambda xs, aux: unflatten(aux, xs), "
     "flatten_with_keys_fn=with_keys)"
 )
 # What the script has, what the port has, and the page's words for it where they differ from that.
 EDITS = [
-    ("from jax import tree_util", "import pytree", "import pytree"),
-    ("from jax.flatten_util import ravel_pytree", SHARE, SHARE),
+    ("from jax import tree_util", COPIED_CODE),
+    ("from jax.flatten_util import ravel_pytree", SHARE),
     (
         'functools.partial(tree_util.register_dataclass, data_fields=["w", "b"], '
         'meta_fields=["power"])',
-        "pytree.register_dataclass",
-        'meta_fields=["y"])` | `pytree.register_dataclass(C)',
+        "pytree.dataclass",
+        'meta_fields=["y"])` | `pytree.dataclass(C)',
     ),
     ("power: int", "power: int = pytree.field(static=True)", "y: int = pytree.field(static=True)"),
     ("tree_util.register_pytree_node_class", "pytree.register_pytree_node_class"),
@@ -93,26 +101,43 @@ EDITS = [
         REGISTER.format("C"),
     ),
     ("jax.tree.reduce", "pytree.tree_reduce"),
-    ("initializer=", "initial="),
+    ("grads, initializer=", "like_jax(grads), initial=", "like_jax(t), initial="),
     (
-        "jax.tree.map(jnp.shape",
-        "pytree.tree_map_only(lambda x: x is not None, jnp.shape",
-        "None, f",
+        "jax.tree.map(descend, params, grads)",
+        "pytree.tree_map(skip_none(descend), like_jax(params, is_none), grads)",
+        "pytree.tree_map(skip_none(g), like_jax(t, is_none), u)",
     ),
-    ("jax.tree.map(", "pytree.tree_map("),
-    ("jax.tree.leaves_with_path", "pytree.tree_leaves_with_path"),
+    (
+        "jax.tree.map(lambda x: jnp.isfinite(x).all(), params)",
+        "pytree.tree_map(lambda x: jnp.isfinite(x).all(), like_jax(params))",
+        "pytree.tree_map(f, like_jax(t))",
+    ),
+    (
+        "jax.tree.leaves_with_path(params)",
+        "pytree.tree_leaves_with_path(like_jax(params))",
+        "pytree.tree_leaves_with_path(like_jax(t))",
+    ),
     ("jax.tree.map_with_path", "pytree.tree_map_with_path"),
     ("tree_util.keystr", "pytree.keystr"),
     ("path[-1].key", "path[-1].idx"),
-    ("jax.tree.all(", "pytree.tree_all(bool, "),
-    ("jax.tree.flatten", "pytree.tree_flatten"),
+    (
+        "jax.tree.all(finite)",
+        "pytree.tree_all(bool, like_jax(finite))",
+        "pytree.tree_all(bool, like_jax(t))",
+    ),
+    (
+        "jax.tree.flatten(start)",
+        "pytree.tree_flatten(like_jax(start))",
+        "pytree.tree_flatten(like_jax(t))",
+    ),
     ("tree_util.PyTreeDef", "pytree.TreeSpec"),
     (
-        "jax.tree.unflatten(spec, leaves[::-1])",
-        "pytree.tree_unflatten(leaves[::-1], spec)",
+        "jax.tree.unflatten(spec, jax.tree.leaves(trained))",
+        "pytree.tree_unflatten(pytree.tree_leaves(like_jax(trained)), spec)",
         "pytree.tree_unflatten(leaves, spec)",
     ),
-    ("ravel_pytree(params)[0]", RAVEL.format("params"), RAVEL.format("arrays")),
+    ("ravel_pytree(trained)[0]", RAVEL.format("trained"), RAVEL.format("arrays")),
+    ("ravel_pytree(start)[0]", RAVEL.format("start"), RAVEL.format("arrays")),
 ]
 PORT = functools.reduce(lambda text, edit: text.replace(*edit[:2]), EDITS, SCRIPT)
 

@@ -1,0 +1,231 @@
+"""Each row of the tables of differences, on both libraries."""
+
+import collections
+import contextlib
+import dataclasses
+import json
+import re
+import sys
+import time
+
+import optree
+import pytest
+import torch
+import torch.utils._pytree as torch_pytree
+import tree as dm_tree
+from helpers import nested, notes
+
+import pytree
+from frameworks.migration.page import COPIED, LIBRARIES, Point, new_class, rows
+
+
+def outcome(call, *arguments):
+    """A result, or an error as text."""
+    try:
+        return call(*arguments)
+    except Exception as error:
+        return f"{type(error).__name__}: {error} {notes(error)}"
+
+
+def leaves(library, tree):
+    return (dm_tree.flatten if library is dm_tree else library.tree_leaves)(tree)
+
+
+def map_two(library, left, right):
+    return (dm_tree.map_structure if library is dm_tree else library.tree_map)(first, left, right)
+
+
+def first(a, _):
+    return a
+
+
+def first_path(library):
+    if library is pytree:
+        return pytree.tree_leaves_with_path({"a": [1]})[0][0]
+    paths = optree.tree_paths if library is optree else lambda t: dm_tree.flatten_with_path(t)[0]
+    return paths({"a": [1]})[0]
+
+
+def node(library, flatten=lambda c: ([c.x], c.y), **options):
+    cls = new_class()
+    library.register_pytree_node(cls, flatten, lambda xs, y: cls(*xs, y), **options)
+    return cls
+
+
+def reloaded(library, tree):
+    spec = library.treespec_loads(library.treespec_dumps(library.tree_structure(tree)))
+    return spec.context
+
+
+def stop(_):
+    raise StopIteration
+
+
+def cycle():
+    tree = {"kids": []}
+    tree["kids"].append(tree)
+    return tree
+
+
+def changed_context(library):
+    spec = library.tree_structure({"a": 1, "b": 2})
+    spec.context.reverse()
+    return spec.context
+
+
+def compare_arrays(library):
+    cls = node(library)
+    return library.tree_structure(cls(1, torch.ones(2))) == library.tree_structure(
+        cls(1, torch.ones(2))
+    )
+
+
+def dataclass_leaves(library, metadata=None, **options):
+    cls = dataclasses.make_dataclass("D", ["x", ("y", int, dataclasses.field(metadata=metadata))])
+    library.register_dataclass(cls, **options)
+    return library.tree_leaves(cls(1, 2))
+
+
+def constant_context(library):
+    cls = new_class()
+    library.register_constant(cls)
+    return type(library.tree_structure(cls(1)).context).__name__
+
+
+def after_failure(library):
+    cls = new_class()
+    with contextlib.suppress(ValueError):
+        library.register_pytree_node(cls, lambda _: ([], None), cls, to_dumpable_context=str)
+    return len(library.tree_leaves(cls(1)))
+
+
+def known_to_torch(library):
+    cls = node(torch_pytree)
+    library.register_pytree_node(cls, lambda c: ([c.y], None), cls)
+    return library.tree_leaves(cls(1)), torch_pytree.tree_leaves(cls(1))
+
+
+def where_it_fails(library):
+    spec = library.tree_structure(collections.defaultdict(lambda: 0))
+    text = outcome(library.treespec_dumps, spec)
+    if not text.startswith("[1, "):
+        return "dumping"
+    return "loading" if isinstance(outcome(library.treespec_loads, text), str) else "nowhere"
+
+
+def imports_on_loading(library):
+    context = {"default_factory_module": "colorsys", "default_factory_name": "rgb_to_hls"}
+    entry = {"type": "collections.defaultdict", "context": {**context, "dict_context": []}}
+    sys.modules.pop("colorsys", None)
+    outcome(library.treespec_loads, json.dumps([1, {**entry, "children_spec": []}]))
+    return "colorsys" in sys.modules
+
+
+# For each difference: what to run, and a pattern for the other library's outcome and for ours.
+DIFFERENCES = {
+    "Mismatched trees": (
+        lambda L: map_two(L, {"enc": [1]}, {"enc": [1, 2]}),
+        "ValueError(?!.*enc)",
+        r"ValueError.*\['enc'\].*size 1.*rests\[0\].*size 2",
+    ),
+    "An error in a mapped function": (
+        lambda L: L.tree_map(len, {"enc": 1}),
+        "TypeError(?!.*enc)",
+        r"TypeError.*\['enc'\]",
+    ),
+    "`StopIteration` in `tree_map_`": (lambda L: L.tree_map_(stop, [1]), r"\[1\]", "StopIteration"),
+    "Depth": (lambda L: L.tree_flatten(nested(10_000))[0], "RecursionError", r"\[1\]"),
+    "A cycle": (lambda L: L.tree_flatten(cycle()), "RecursionError(?!.*kids)", "Recursion.*kids"),
+    "Printing a spec": (
+        lambda L: L.tree_structure({"a": 1}),
+        r"TreeSpec\(dict, \['a'\]",
+        r"TreeSpec\(\{'a': \*\}\)",
+    ),
+    "Changing `spec.context`": (changed_context, r"\['b', 'a'\]", r"\['a', 'b'\]"),
+    "Two classes of one name": (
+        lambda L: L.tree_structure(node(L)(1)) == L.tree_structure(node(L)(1)),
+        "True",
+        "False",
+    ),
+    "An array in a context": (compare_arrays, "RuntimeError.*ambiguous", "ValueError.*C holds an"),
+    "A wrong flatten function": (
+        lambda L: L.tree_flatten(node(L, lambda c: (c.x, c.y))(1)),
+        "TypeError(?!.*context)",
+        r"TypeError.* C must return \(children, context\)",
+    ),
+    "Registering a dataclass or constant": (
+        lambda L: (L.register_dataclass(new_class()), L.register_constant(new_class())),
+        r"\(None, None\)",
+        r"\(<class .*, <class ",
+    ),
+    "Static fields": (lambda L: dataclass_leaves(L, {"static": True}), r"\[1, 2\]", r"\[1\]"),
+    "`drop_field_names` alone": (
+        lambda L: dataclass_leaves(L, drop_field_names=["y"]),
+        r"\[1, 2\]",
+        r"\[1\]",
+    ),
+    "A constant's context": (constant_context, "ConstantNode", "C$"),
+    "Paths with no keys function": (
+        lambda L: L.tree_leaves_with_path(node(L)(1)),
+        "ValueError",
+        r".*SequenceKey\(idx=0\)",
+    ),
+    "A failed registration": (after_failure, "0", "1"),
+    "A class that torch knows": (known_to_torch, "ValueError", r"\(\[2\], \[1\]\)"),
+    "A prefix dict in another order": (
+        lambda L: L._broadcast_to_and_flatten({"b": 2, "a": 1}, L.tree_structure({"a": 0, "b": 0})),
+        r"\[2, 1\]",
+        r"\[1, 2\]",
+    ),
+    "Dumping a class with no name": (
+        lambda L: L.treespec_dumps(L.tree_structure(node(L)(1))),
+        "NotImplementedError",
+        r".*page\.new_class\.<locals>\.C",
+    ),
+    "Dumping tuple keys": (lambda L: reloaded(L, {(0, 1): 2}), r"\[\[0, 1\]\]", r"\[\(0, 1\)\]"),
+    "Dumping what cannot be loaded": (where_it_fails, "loading", "dumping"),
+    "Loading a spec": (imports_on_loading, "True", "False"),
+    "Options of `keystr`": (
+        lambda L: L.keystr([L.MappingKey("a")] * 2, simple=True, separator="/"),
+        "TypeError",
+        "a/a",
+    ),
+    "`None`": (lambda L: leaves(L, [None]), r"\[\]", r"\[None\]"),
+    "Dict keys": (lambda L: leaves(L, {"b": 2, "a": 1}), r"\[1, 2\]", r"\[2, 1\]"),
+    "Keys that cannot be sorted": (lambda L: leaves(L, {0: 1, "a": 2}), "ValueError", r"\[1, 2\]"),
+    "A `deque`": (lambda L: leaves(L, collections.deque([1])), r"\[deque", r"\[1\]"),
+    "A dict against an `OrderedDict`": (
+        lambda L: map_two(L, {"a": 1}, collections.OrderedDict(a=2)),
+        "ValueError",
+        r"\{'a': 1\}",
+    ),
+    "`None` in the first tree of a map, and a value in the second": (
+        lambda L: L.tree_map(COPIED["skip_none"](first), [None], [1]),
+        "ValueError",
+        r"\[None\]",
+    ),
+    "A path": (first_path, r"\('a', 0\)", r"\(MappingKey\(key='a'\), SequenceKey\(idx=0\)\)"),
+    "A namedtuple's field in a path": (
+        lambda L: L.tree_map_with_path(lambda path, _: path, Point(1, 2)).y,
+        r"\(1,\)",
+        r"\(GetAttrKey\(name='y'\),\)",
+    ),
+    "A struct sequence": (lambda L: len(leaves(L, time.gmtime(0))), "9", "1"),
+    "A subclass of dict or list": (
+        lambda L: leaves(L, [type("D", (dict,), {})(a=1), type("L", (list,), {})([2])]),
+        r"\[1, 2\]",
+        r"\[\{'a': 1\}, \[2\]\]",
+    ),
+    "A second tree that goes deeper": (lambda L: map_two(L, [1], [[2]]), "ValueError", r"\[1\]"),
+}
+
+
+@pytest.mark.parametrize(("tab", "difference"), [(tab, cells[0]) for tab, cells in rows(True)])
+def test_differences(tab, difference):
+    call, theirs, ours = DIFFERENCES[difference]
+    assert re.match(theirs, str(outcome(call, LIBRARIES[tab])), re.DOTALL)
+    assert re.match(ours, str(outcome(call, pytree)), re.DOTALL)
+
+
+def test_no_difference_is_left_off_the_page():
+    assert {cells[0] for _, cells in rows(True)} == set(DIFFERENCES)
