@@ -1,5 +1,6 @@
 """The package as a whole: its names, its layers and its import."""
 
+import ast
 import inspect
 import pickle
 from typing import Any
@@ -30,10 +31,42 @@ def test_a_public_name_pickles_under_that_name(name):
     assert pickle.dumps(value, 0).startswith(f"cpytree\n{value.__name__}\n".encode())
 
 
+def test_results_pickle_under_public_names():
+    diff, spec = pytree.tree_diff({"a": 1}, {"a": 2}), pytree.tree_structure([1])
+    keys = [pytree.SequenceKey(0), pytree.MappingKey("a"), pytree.GetAttrKey("b")]
+    for value in (diff, diff[0], spec, pytree.tree_summary([1]), *keys):
+        for protocol in range(2, pickle.HIGHEST_PROTOCOL + 1):
+            loaded = pickle.loads(pickle.dumps(value, protocol))
+            assert type(loaded) is type(value) and str(loaded) == str(value)
+        assert f"cpytree\n{type(value).__name__}\n".encode() in pickle.dumps(value, 2)
+
+
 @pytest.mark.parametrize("name", DEFINED_HERE)
-def test_every_keyword_is_in_the_signature(name):
+def test_inspect_finds_the_source(name):
     value = getattr(pytree, name)
-    parameters = inspect.signature(value).parameters.values() if inspect.isfunction(value) else ()
+    definition = ast.parse(inspect.getsource(value)).body[0]
+    assert definition.name == value.__name__
+
+
+def calls_of(name):
+    """A function; or a class's constructor and the public methods that the package gives it."""
+    value = getattr(pytree, name)
+    calls = {name: value}
+    if inspect.isclass(value):
+        for attribute, method in inspect.getmembers(value, inspect.isroutine):
+            module = getattr(method, "__module__", None) or ""
+            if module.startswith("pytree") and not attribute.startswith("_"):
+                calls[f"{name}.{attribute}"] = method
+    return calls
+
+
+CALLS = {label: call for name in DEFINED_HERE for label, call in calls_of(name).items()}
+del CALLS["KeyEntry"]  # a protocol has no constructor
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_keyword_is_in_the_signature(name):
+    parameters = inspect.signature(CALLS[name]).parameters.values()
     is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     assert is_open == (name in ("arg_tree_leaves", "treespec_dict"))  # these take users' own
 

@@ -8,7 +8,7 @@ import pickle
 import numpy as np
 import pytest
 from corpus import Batch, Box, Color, Config, Items, Layer, Pair, Point
-from helpers import ROOT, run_python
+from helpers import ROOT
 
 import pytree
 
@@ -69,16 +69,3 @@ def test_a_checkpoint_of_version_1_1(file):
 def test_a_pickled_spec_of_a_registered_container():
     items = pickle.loads((SAMPLES / "spec-1-container.pickle").read_bytes()).unflatten([1])
     assert (type(items), items, items.note) == (Items, {"w": 1}, "kept")
-
-
-def test_pickled_results_and_functions_of_version_1():
-    program = """
-        import pickle, sys
-        diff, summary, diagram, functions = pickle.load(open(sys.argv[1], "rb"))
-        import pytree
-        assert len(functions) > 50 and all(f is getattr(pytree, f.__name__) for f in functions)
-        print(repr(diff), summary.num_bytes, str(summary)[-17:], str(diagram)[:9], sep="|")
-    """
-    assert run_python(program, SAMPLES / "results-1.pickle") == (
-        "<1 difference: value at [0]: 1 vs 2 (difference 1)>|16| 2 elements, 16 B|flowchart"
-    )

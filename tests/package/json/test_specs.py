@@ -122,17 +122,29 @@ def test_damage_is_placed():
         treespec_loads(text)
 
 
+def outline(spec):
+    return None if spec.is_leaf() else [outline(child) for child in spec.children()]
+
+
+def outline_of_json(entry):
+    if entry["type"] is None:
+        return None
+    return [outline_of_json(child) for child in entry["children_spec"]]
+
+
 @given(trees, st.data())
 def test_damaged_text_gives_a_spec_or_a_short_value_error(tree, data):
     text = treespec_dumps(tree_structure(tree))
     start = data.draw(st.integers(0, len(text) - 1))
     patch = data.draw(st.sampled_from(["", "1", "null", "[]", '"', "{}", "x"]))
+    damaged = text[:start] + patch + text[start + data.draw(st.integers(0, 6)) :]
     try:
-        spec = treespec_loads(text[:start] + patch + text[start + data.draw(st.integers(0, 6)) :])
+        spec = treespec_loads(damaged)
     except ValueError as error:
         assert len(str(error)) < 500
     else:
-        assert spec.num_nodes > 0
+        assert treespec_loads(treespec_dumps(spec)) == spec
+        assert outline(spec) == outline_of_json(json.loads(damaged)[1])
 
 
 def test_text_as_editors_save_it():
