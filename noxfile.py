@@ -57,14 +57,12 @@ def python(session: nox.Session, *arguments: str | Path, **env: str) -> None:
 
 
 def pytest(session: nox.Session, *folders: str, **env: str) -> None:
-    """Run some folders of tests, with the arguments that were given to nox."""
+    """Run some folders of tests, with the arguments given to nox. It fails if none is selected."""
     paths = [TESTS / folder for folder in folders]
     options = ("-q", "-n", "auto", "--maxprocesses=4", "--dist=worksteal")
     env["OMP_NUM_THREADS"] = "1"  # each core has a worker already
-    # With arguments such as -k, a folder in which nothing is selected is no failure.
     with session.chdir(session.create_tmp()):
-        codes = [0, 5] if session.posargs else [0]
-        session.run("pytest", *options, *paths, *session.posargs, env=env, success_codes=codes)
+        session.run("pytest", *options, *paths, *session.posargs, env=env)
 
 
 def on_both_engines(session: nox.Session, *folders: str) -> None:
@@ -207,7 +205,7 @@ def floors(session: nox.Session) -> None:
     """Test with the oldest NumPy and JAX that are supported, and without torch."""
     tools(session, "test-core", "floors")
     package(session)
-    pytest(session, "package", "frameworks/test_jax.py")
+    pytest(session, "package", "frameworks/interop/test_jax.py")
 
 
 @nox.session(default=False)
