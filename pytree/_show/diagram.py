@@ -1,14 +1,15 @@
-"""A tree or a spec as a Mermaid flowchart."""
+"""A tree or a spec as a picture: a Mermaid flowchart for notebooks, and text for terminals."""
 
 import re
 from collections import deque
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from .._core.engine.children import child_keys, definition, split
 from .._core.engine.errors import add_path
 from .._core.engine.spec_text import constant_text, settings
-from .._core.keys import MappingKey, label
+from .._core.keys import KeyPath, MappingKey, label
 from .._core.nodes import IsLeaf, Node, type_name
 from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec, is_torch_spec
@@ -21,111 +22,180 @@ _MAX_CHILDREN = 8
 _MAX_LABEL = 40
 
 
-def _quoted(text: str) -> str:
-    """A label in which all but letters, digits and spaces are entities, and so only text."""
-    text = printable(text)
-    escaped = re.sub(r"[^A-Za-z0-9 ]", lambda m: f"#{ord(m[0])};", clip(text, _MAX_LABEL))
-    return f'"{escaped if escaped.strip() else "#160;"}"'
+@dataclass
+class _Box:
+    """One value in the picture, with those of its children that are drawn."""
+
+    text: str
+    is_leaf: bool = False
+    children: list[tuple[str, "_Box"]] = field(default_factory=list)
+    num_left_out: int = 0
 
 
-# A box's text and, for a container, its number of children, their keys and how to get one.
-_Box: TypeAlias = tuple[str, int | None, Sequence[Any], Any]
+@dataclass
+class _Contents:
+    """What there is to draw of one value."""
+
+    text: str
+    size: int | None = None  # None for a leaf
+    keys: Sequence[Any] = ()
+    get_child: Callable[[int], Any] = ().__getitem__
 
 
-def _container(node: Node, keys: Sequence[Any], child: Any) -> _Box:
-    if (text := constant_text(node)) is not None:
-        return text, 0, (), None
-    _, arity, _ = node
-    return " ".join([type_name(node), *settings(node)]), arity, keys, child
+def _container(node: Node, keys: Sequence[Any], get_child: Callable[[int], Any]) -> _Contents:
+    text = constant_text(node)
+    if text is not None:
+        return _Contents(text, size=0)
+    _, size, _ = node
+    text = " ".join([type_name(node), *settings(node)])
+    return _Contents(text, size, keys[:_MAX_CHILDREN], get_child)
 
 
-def _shown(node: Node) -> Node:
+def _shortened(node: Node) -> Node:
     """A long sequence cut short, so that no keys are made for children that are not drawn."""
-    kind, arity, _ = node
-    return (kind, min(arity, _MAX_CHILDREN), None) if kind in (list, tuple) else node
+    kind, size, _ = node
+    return (kind, min(size, _MAX_CHILDREN), None) if kind in (list, tuple) else node
 
 
-def _spec_box(spec: TreeSpec) -> _Box:
+def _spec_contents(spec: TreeSpec) -> _Contents:
     node = spec._nodes[0]
     if node is None:
-        return "*", None, (), None
-    return _container(node, spec_keys(_shown(node)), spec.child)
+        return _Contents("*")
+    return _container(node, spec_keys(_shortened(node)), spec.child)
 
 
-def _tree_box(obj: Any, is_leaf: IsLeaf) -> _Box:
+def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
     nodedef = definition(obj, is_leaf)
     if nodedef is None:
-        return one_line(obj), None, (), None
+        return _Contents(one_line(obj))
     node, children = split(obj, nodedef)
-    return _container(node, child_keys(obj, _shown(node), nodedef), children.__getitem__)
+    return _container(node, child_keys(obj, _shortened(node), nodedef), children.__getitem__)
+
+
+def _key_text(key: Any) -> str:
+    if isinstance(key, MappingKey) and type(key.key) is not str:
+        return one_line(key.key)
+    return label(key)
+
+
+def _lay_out(tree: Any, contents_of: Callable[[Any], _Contents]) -> _Box:
+    """Choose what to draw. It goes level by level, so that the few boxes go to the top."""
+    root = _Box("")
+    num_boxes = 1
+    queue: deque[tuple[_Box, Any, tuple[Any, ...], KeyPath]] = deque([(root, tree, (), ())])
+    while queue:
+        box, obj, ancestors, path = queue.popleft()
+        try:
+            contents = contents_of(obj)
+        except Exception as error:
+            add_path(error, path, "drawing the value")
+            raise
+        box.text = contents.text
+        if contents.size is None:
+            box.is_leaf = True
+        elif any(obj is ancestor for ancestor in ancestors):
+            box.text = f"cycle: {contents.text}"
+            box.is_leaf = True
+        elif contents.keys and num_boxes + len(contents.keys) > _MAX_BOXES:
+            box.text = f"{contents.text} of {contents.size:,} ..."
+        else:
+            for position, key in enumerate(contents.keys):
+                child = _Box("")
+                box.children.append((_key_text(key), child))
+                queue.append((child, contents.get_child(position), (*ancestors, obj), (*path, key)))
+            box.num_left_out = contents.size - len(contents.keys)
+            num_boxes += len(box.children) + bool(box.num_left_out)
+    return root
+
+
+def _short(text: str) -> str:
+    return clip(printable(text), _MAX_LABEL)
+
+
+def _quoted(text: str) -> str:
+    """A label in which all but letters, digits and spaces are entities, and so only text."""
+    escaped = re.sub(r"[^A-Za-z0-9 ]", lambda match: f"#{ord(match[0])};", _short(text))
+    return f'"{escaped}"' if escaped.strip() else '"#160;"'
+
+
+def _shape(box: _Box) -> str:
+    text = _quoted(box.text)
+    if not box.is_leaf:
+        return f"[{text}]"
+    # Mermaid's round ends overlap around a very short text, so that gets a circle.
+    return f"([{text}])" if len(box.text) > 2 else f"(({text}))"
+
+
+def _mermaid(root: _Box) -> str:
+    boxes = [root]
+    edges = []
+    for number, box in enumerate(boxes):  # the list grows as the loop goes
+        for key, child in box.children:
+            edges.append(f"n{number} -->|{_quoted(key)}| n{len(boxes)}")
+            boxes.append(child)
+        if box.num_left_out:
+            edges.append(f"n{number} -.-> n{len(boxes)}")
+            boxes.append(_Box(f"{box.num_left_out:,} more"))
+    shapes = [f"n{number}{_shape(box)}" for number, box in enumerate(boxes)]
+    return "\n  ".join(["flowchart LR", *shapes, *edges])
+
+
+def _branches(box: _Box, indent: str = "") -> Iterator[str]:
+    """The lines of text below a box. They are ASCII, which every terminal and log can take."""
+    for position, (key, child) in enumerate(box.children, start=1):
+        is_last = position == len(box.children) and not box.num_left_out
+        branch = "`-- " if is_last else "|-- "
+        yield f"{indent}{branch}{_short(key)}: {_short(child.text)}"
+        yield from _branches(child, indent + ("    " if is_last else "|   "))
+    if box.num_left_out:
+        yield f"{indent}`-- ... {box.num_left_out:,} more"
 
 
 class Diagram:
-    """What :func:`tree_diagram` returns: Mermaid source that notebooks draw."""
+    """What :func:`tree_diagram` returns: notebooks draw it, and elsewhere it prints as text."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, root: _Box) -> None:
+        self._root = root
+
+    def to_mermaid(self) -> str:
+        """The source of a Mermaid flowchart."""
+        return _mermaid(self._root)
 
     def __repr__(self) -> str:
-        return self._source
+        return "\n".join([_short(self._root.text), *_branches(self._root)])
 
     def _repr_markdown_(self) -> str:
-        return f"```mermaid\n{self._source}\n```"
+        return f"```mermaid\n{self.to_mermaid()}\n```"
 
 
 def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
-    """Draw a tree or a spec. Containers are boxes, and leaves are rounded.
+    """Draw a tree or a spec, as a picture in a notebook and as text in a terminal.
 
-    A large tree is cut from the bottom, with a count of what is left out.
+    In the picture, containers are boxes and leaves are rounded. A large tree is cut from the
+    bottom, with a count of what is left out.
 
     Args:
         tree_or_spec: Any tree, or one of this package's specs or torch's.
         is_leaf: Where it returns true, the value counts as one leaf and is not opened.
 
     Returns:
-        An object that JupyterLab draws. ``str()`` of it is the Mermaid source.
+        An object that JupyterLab draws and ``print`` shows as text. Its ``to_mermaid()`` returns
+        the picture's Mermaid source, for a Markdown file.
 
     Raises:
         TypeError: A flatten function does not return ``(children, context)``.
 
     Example:
-        >>> print(pytree.tree_diagram({"step": 100}))
-        flowchart LR
-          n0["dict"]
-          n1(["100"])
-          n0 -->|"step"| n1
+        >>> print(pytree.tree_diagram({"layers": [np.ones((8, 2)), np.ones(2)], "step": 100}))
+        dict
+        |-- layers: list
+        |   |-- 0: f64[8,2]
+        |   `-- 1: f64[2]
+        `-- step: 100
 
     See Also:
-        :func:`tree_pprint` shows the same as text.
+        :func:`tree_pprint` prints a tree in Python's own syntax.
     """
-    is_spec = isinstance(tree_or_spec, TreeSpec) or is_torch_spec(tree_or_spec)
-    boxes, edges = [], []
-    # FlattenedNode by level, unlike `walk`, so that the few boxes go to the top of the tree.
-    queue: deque[tuple[int, Any, tuple[Any, ...], tuple[Any, ...]]] = deque()
-    queue.append((0, as_spec(tree_or_spec) if is_spec else tree_or_spec, (), ()))
-    total = 1
-    while queue:
-        number, obj, ancestors, path = queue.popleft()
-        try:
-            text, size, keys, child = _spec_box(obj) if is_spec else _tree_box(obj, is_leaf)
-        except Exception as error:
-            add_path(error, path, "drawing the value")
-            raise
-        keys = keys[:_MAX_CHILDREN]
-        if any(obj is ancestor for ancestor in ancestors):
-            text, size, keys = f"cycle: {text}", None, ()
-        elif keys and total + len(keys) > _MAX_BOXES:
-            text, size, keys = f"{text} of {size:,} ...", 0, ()
-        # Mermaid's round ends overlap around a very short text, so that gets a circle.
-        shape = "[{}]" if size is not None else "([{}])" if len(text) > 2 else "(({}))"
-        boxes.append(f"n{number}{shape.format(_quoted(text))}")
-        for position, key in enumerate(keys):
-            plain = not isinstance(key, MappingKey) or type(key.key) is str
-            edge = _quoted(label(key) if plain else one_line(key.key))
-            edges.append(f"n{number} -->|{edge}| n{total}")
-            queue.append((total, child(position), (*ancestors, obj), (*path, key)))
-            total += 1
-        if size and size > len(keys):
-            edges.append(f"n{number} -.-> n{total}[{_quoted(f'{size - len(keys):,} more')}]")
-            total += 1
-    return Diagram("\n  ".join(["flowchart LR", *boxes, *edges]))
+    if isinstance(tree_or_spec, TreeSpec) or is_torch_spec(tree_or_spec):
+        return Diagram(_lay_out(as_spec(tree_or_spec), _spec_contents))
+    return Diagram(_lay_out(tree_or_spec, lambda obj: _tree_contents(obj, is_leaf)))

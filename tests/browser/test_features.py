@@ -70,7 +70,7 @@ def draw(page, tree):
         """async source => {
             document.body.innerHTML = (await mermaid.render("drawing", source)).svg;
         }""",
-        str(pytree.tree_diagram(tree)),
+        pytree.tree_diagram(tree).to_mermaid(),
     )
 
 
