@@ -20,10 +20,13 @@ extensions = [
     "sphinx.ext.viewcode",
     "sphinx_copybutton",
     "sphinx_design",
+    "sphinx_llms_txt",
     "sphinxcontrib.mermaid",
     # Ours, in _ext.
     "api",
+    "api_index",
     "cells",
+    "command",
     "diagrams",
     "downloads",
     "editor",
@@ -31,7 +34,9 @@ extensions = [
     "figures",
     "install",
     "limits",
+    "links",
     "outside",
+    "shell",
     "signatures",
 ]
 
@@ -49,8 +54,21 @@ myst_fence_as_directive = ["mermaid"]
 myst_enable_extensions = ["colon_fence"]
 myst_heading_anchors = 3
 
-# Where the site will be published. Without it, downloaded notebooks have no links to the site.
-site_url = os.environ.get("PYTREE_DOCS_URL", "")
+# Where the site will be published. Without it there is no sitemap, and downloaded notebooks have
+# no links to the site.
+html_baseurl = os.environ.get("PYTREE_DOCS_URL", "")
+if html_baseurl:
+    extensions.append("sphinx_sitemap")
+sitemap_url_scheme = "{link}"
+sitemap_excludes = ["_modules/*", "genindex.html", "py-modindex.html", "search.html"]
+
+llms_txt_summary = """
+Map, print, compare, save and load pytrees: the nested containers of tensors in machine-learning
+code. `import pytree` is a drop-in for `torch.utils._pytree`. The distribution is `pytree-core`,
+and the front page has its install command; `pytree` on PyPI is another project.
+"""
+llms_txt_uri_template = "{base_url}{docname}.html" if html_baseurl else "{docname}.html"
+llms_txt_full_file = False  # it would join the sources, which have no docstrings and no outputs
 
 add_module_names = False
 autodoc_typehints = "none"  # _ext/signatures.py writes them
@@ -72,7 +90,7 @@ html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_js_files = ["site.js", ("search.js", {"defer": "defer"})]
 html_favicon = "_static/icon.svg"
-html_copy_source = False
+html_show_sourcelink = False  # the sources are copied only because llms.txt needs them
 pygments_style = "a11y-high-contrast-light"
 pygments_dark_style = "a11y-high-contrast-dark"
 
@@ -84,6 +102,6 @@ mermaid_fullscreen = False
 mermaid_light_theme = "neutral"
 mermaid_init_config = {
     "startOnLoad": False,
-    "flowchart": {"nodeSpacing": 12, "rankSpacing": 36, "padding": 8, "useMaxWidth": False},
+    "flowchart": {"nodeSpacing": 12, "rankSpacing": 26, "padding": 8, "useMaxWidth": False},
     "themeVariables": {"fontSize": "14px"},
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 import install
 import nbformat
 import plain_markdown
+import shell
 from cells import fold_label
 from docutils import nodes
 from editor import editable
@@ -32,32 +33,49 @@ def _listed(names):
 
 
 def _origin(book, url, site_url):
+    """Where the notebook is from, and how to get what it needs."""
     source = f"[the pytree docs]({url})" if url else "the pytree docs"
-    note = f"From {source}. It needs {_listed(['pytree', *needs(book)])}."
-    if not url:
-        return f"*{note} The front page of the docs shows how to install pytree.*"
-    return f"*{note}*\n\n```sh\n{' '.join([install.command('wheel', site_url), *needs(book)])}\n```"
+    needed = _listed([install.PROJECT["name"], *needs(book)])
+    note = f"From {source}. It needs {needed}. The `pytree` on PyPI is another project."
+    if site_url:
+        step = "To install them, run this in a cell:"
+    else:
+        step = (
+            f"To install them, download `{Path(install.SDIST).name}` into this folder from "
+            '"Install" on the front page of the docs, and run this in a cell:'
+        )
+    command = " ".join(["%pip install", install.requirement(site_url), *needs(book)])
+    return f"{note} {step}\n\n```text\n{command}\n```"
+
+
+def _prepare(cell):
+    """Make a cell of the page fit for Jupyter."""
+    if cell.source.startswith(shell.MAGIC):
+        cell.source = shell.for_kernel(cell.source)
+    label = fold_label(cell.metadata)
+    cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
+    if label:  # JupyterLab shows the first line of a folded cell
+        cell.source = f"# {label}\n{cell.source}"
+        cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
 
 
 def _download(book, doctree, page, site_url):
-    url = site_url and f"{site_url.rstrip('/')}/{page}"
+    url = f"{site_url.rstrip('/')}/{page}" if site_url else ""
     title, *parts = _parts(doctree, url)
-    cells, taken = [], 0
+    cells = []
+    next_index = 0
     for part in (title, _origin(book, url, site_url), *parts):
         if isinstance(part, int):  # with the cells before it that the page hides
-            cells += [cell for cell in book.cells[taken : part + 1] if cell.cell_type == "code"]
-            taken = part + 1
+            passed = book.cells[next_index : part + 1]
+            cells += [cell for cell in passed if cell.cell_type == "code"]
+            next_index = part + 1
         elif cells and cells[-1].cell_type == "markdown" and not part.startswith("#"):
             cells[-1].source += f"\n\n{part}"
         else:
             cells.append(nbformat.v4.new_markdown_cell(part))
-    cells += [cell for cell in book.cells[taken:] if cell.cell_type == "code"]
+    cells += [cell for cell in book.cells[next_index:] if cell.cell_type == "code"]
     for cell in cells:
-        label = fold_label(cell.metadata)
-        cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
-        if label:  # JupyterLab shows the first line of a folded cell
-            cell.source = f"# {label}\n{cell.source}"
-            cell.metadata["jupyter"] = {"source_hidden": True, "outputs_hidden": True}
+        _prepare(cell)
     metadata = {"kernelspec": KERNEL, "needs": needs(book)}
     return nbformat.v4.new_notebook(cells=cells, metadata=metadata)
 
@@ -77,10 +95,11 @@ def offer(app, doctree, docname):
     book = notebook(app.env, docname)
     if book is None or app.builder.format != "html":
         return
-    page, name = app.builder.get_target_uri(docname), f"notebooks/{docname}.ipynb"
+    page = app.builder.get_target_uri(docname)
+    name = f"notebooks/{docname}.ipynb"
     file = Path(app.outdir, name)
     file.parent.mkdir(parents=True, exist_ok=True)
-    nbformat.write(_download(book, doctree, page, app.config.site_url), file)
+    nbformat.write(_download(book, doctree, page, app.config.html_baseurl), file)
     text = _offer(book, relative_uri(page, name), editable(app.env, docname))
     paragraph = nodes.raw("", f'<p class="notebook-download">{text}</p>', format="html")
     doctree.next_node(nodes.section).insert(1, paragraph)

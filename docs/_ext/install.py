@@ -1,4 +1,4 @@
-"""The package's wheel and sdist, served by the site, and the commands that install them."""
+"""The package as the site serves it: an sdist for pip, and a wheel for the reader's browser."""
 
 import functools
 import shutil
@@ -9,17 +9,19 @@ import tomllib
 from pathlib import Path
 
 from docutils import nodes
-from docutils.parsers.rst import directives
 from sphinx.errors import ExtensionError
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.osutil import relative_uri
 
+import pytree
+
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-STEM = f"dist/{PROJECT['name'].replace('-', '_')}-{PROJECT['version']}"
-FILES = {"wheel": f"{STEM}-py3-none-any.whl", "sdist": f"{STEM}.tar.gz"}
+STEM = f"dist/{PROJECT['name'].replace('-', '_')}-{pytree.__version__}"
+SDIST = f"{STEM}.tar.gz"
+WHEEL = f"{STEM}-py3-none-any.whl"
 
-# A wheel with the C engine in it would suit only the machine that built it.
+# The browser cannot load a C engine that was built for this machine.
 WITHOUT_C = """
 from setuptools import Distribution, setup
 setup(distclass=type("Pure", (Distribution,), {"has_ext_modules": lambda self: False}))
@@ -40,31 +42,28 @@ def wheel(site):
     shutil.rmtree(folder, ignore_errors=True)
     _build("sdist", ROOT, folder)
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.unpack_archive(Path(site, FILES["sdist"]), scratch)
+        shutil.unpack_archive(Path(site, SDIST), scratch)
         [source] = Path(scratch).iterdir()
         (source / "setup.py").write_text(WITHOUT_C)
         _build("wheel", source, folder)
-    return Path(site, FILES["wheel"])
+    return Path(site, WHEEL)
 
 
-def command(kind, site_url):
-    """With no address for the site, it is the command for a file that has been downloaded."""
+def requirement(site_url):
+    """What to give pip. With no address for the site, it names a file that has been downloaded."""
     if site_url:
-        return f'pip install "{PROJECT["name"]}[save] @ {site_url.rstrip("/")}/{FILES[kind]}"'
-    return f'pip install "./{Path(FILES[kind]).name}[save]"'
+        return f'"{PROJECT["name"]}[save] @ {site_url.rstrip("/")}/{SDIST}"'
+    return f'"./{Path(SDIST).name}[save]"'
 
 
 class Install(SphinxDirective):
-    """A command to copy, and a link to its file. site.js writes the link into the command."""
-
-    required_arguments = 1
+    """The command to copy, and a link to its file. site.js writes the link into the command."""
 
     def run(self):
-        kind = directives.choice(self.arguments[0], list(FILES))
         self.env.metadata[self.env.docname]["installs"] = True
-        text = command(kind, self.config.site_url)
-        target = relative_uri(f"{self.env.docname}.html", FILES[kind])
-        link = nodes.reference("", Path(FILES[kind]).name, refuri=target)
+        text = f"pip install {requirement(self.config.html_baseurl)}"
+        target = relative_uri(f"{self.env.docname}.html", SDIST)
+        link = nodes.reference("", Path(SDIST).name, refuri=target)
         block = nodes.literal_block(text, text, language="sh")
         line = nodes.paragraph("", "The file: ", link)
         return [nodes.container("", block, line, classes=["install"])]
@@ -77,7 +76,6 @@ def serve(app, error):
 
 
 def setup(app):
-    app.add_config_value("site_url", "", "env")
     app.add_directive("install", Install)
     app.connect("build-finished", serve)
     return {"parallel_read_safe": True}

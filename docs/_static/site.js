@@ -27,7 +27,20 @@ function keepCodeWhole() {
   }
 }
 
-// Only the browser knows where the site is, and so where its wheel is.
+// On a phone, site.css stacks the cells of a table of text, so each must name its column.
+function labelTableCells() {
+  for (const table of document.querySelectorAll("article table.docutils")) {
+    if (table.querySelector(".text-right")) continue; // figures are read down their columns
+    table.classList.add("stackable");
+    const columns = [...table.querySelectorAll("thead th")].map((cell) => cell.textContent.trim());
+    for (const text of table.querySelectorAll("td + td > p:first-child")) {
+      const column = columns[text.parentElement.cellIndex];
+      if (column) text.dataset.column = column;
+    }
+  }
+}
+
+// Only the browser knows where the site is, and so where its sdist is.
 function completeInstallCommands() {
   for (const block of document.querySelectorAll(".install")) {
     const { href } = block.querySelector("p > a");
@@ -72,6 +85,7 @@ addEventListener("DOMContentLoaded", () => {
   for (const parameters of document.querySelectorAll(".sig > dl")) parameters.role = "none";
   fitRegions(document);
   keepCodeWhole();
+  labelTableCells();
   completeInstallCommands();
 });
 // Sphinx marks the words 10 ms after the page is read, and the tabs restore their own choice first.

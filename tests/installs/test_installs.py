@@ -30,5 +30,5 @@ def test_install(source, engine, tmp_path, monkeypatch):
     run(*pip, "install", "--no-compile", "--no-cache-dir", f"pytree-core[save] @ {address}")
     assert run(python, "-c", "import pytree; print(pytree.ENGINE)").strip() == engine
     run(python, "-m", "doctest", ROOT / "README.md")
-    assert "3 leaves" in run(python.with_name("pytree"), "show", "run.safetensors")
-    run(python.with_name("pytree"), "diff", "run.safetensors", "run.safetensors")
+    assert "3 leaves" in run(python.with_name("pytree"), "show", "half.safetensors")
+    run(python.with_name("pytree"), "diff", "half.safetensors", "half.safetensors")
