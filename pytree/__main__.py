@@ -13,7 +13,8 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ._arrays import info
-from ._checkpoint import header, lazy
+from ._checkpoint import lazy
+from ._checkpoint.file import file_name
 from ._core.flatten import tree_leaves
 from ._core.keys import dotted, keystr
 from ._diff.arrays import checked_tolerance
@@ -83,7 +84,7 @@ def _unpickled(name: str, is_zip: bool) -> Any:
 
 def _open(path: str, at: str | None) -> tuple[Any, dict[Any, Any] | None]:
     """A checkpoint's tree and, if `save` wrote it, its classes and their static data."""
-    name, head = header.file_name(path, ""), b""
+    name, head = file_name(path, ""), b""
     if os.path.isfile(name):
         with open(name, "rb") as file:
             head = file.read(9)
@@ -93,7 +94,7 @@ def _open(path: str, at: str | None) -> tuple[Any, dict[Any, Any] | None]:
             return tree if at is None else key_get(tree, at), None
         reader = lazy.open_lazy(name)
         found = reader.checkpoint.find(at)
-        return reader.build(found), reader.classes(found) if reader.checkpoint.is_ours else None
+        return reader.build(found), reader.extras(found) if reader.checkpoint.is_ours else None
     except KeyError as error:
         raise ValueError(f"{name}: {error.args[0]}") from None
 

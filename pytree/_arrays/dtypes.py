@@ -53,6 +53,29 @@ def numpy_dtype(name: str, big_endian: bool = False) -> Any:
     return numpy.dtype(dtype).newbyteorder(">") if big_endian else numpy.dtype(dtype)
 
 
+@functools.lru_cache(256)
+def can_widen(saved: str, wanted: str) -> bool:
+    """Whether every value of one dtype is a value of another."""
+    numpy = importlib.import_module("numpy")
+    try:
+        narrow = numpy_dtype(saved)
+        wide = numpy_dtype(wanted)
+    except ValueError:
+        return False
+    if narrow.kind in "SUMm" or wide.kind in "SUMm":
+        return bool(narrow.kind == wide.kind in "SU" and 0 < narrow.itemsize <= wide.itemsize)
+    if narrow.itemsize > 2:
+        # NumPy calls it safe to make floats of 64-bit integers, though that rounds them.
+        is_rounded = narrow.kind in "iu" and narrow.itemsize == 8
+        return bool(wide.kind in "iufc" and numpy.can_cast(narrow, wide) and not is_rounded)
+    # The small floats differ in too many ways for a rule, so each value is tried.
+    values = numpy.arange(256**narrow.itemsize, dtype=f"u{narrow.itemsize}").view(narrow)
+    with numpy.errstate(all="ignore"):
+        before = values.astype("float64")
+        after = before.astype(wide).astype("complex128")
+    return bool(numpy.array_equal(before, after, equal_nan=True))
+
+
 def is_size(value: Any) -> bool:
     """Whether a value is a torch.Size, which as a node would be rebuilt as a plain tuple."""
     return type(value) is loaded("torch", "Size")
@@ -117,22 +140,34 @@ def _numpy(name: str) -> Any:
 def _numpy_scalar(data: Any) -> Any:
     name, digits = data
     dtype = numpy_dtype(name)
-    [scalar] = _numpy("frombuffer")(bytes.fromhex(digits), dtype) if digits else [dtype.type()]
+    if not digits:
+        return dtype.type()
+    [scalar] = _numpy("frombuffer")(bytes.fromhex(digits), dtype)
     return scalar
 
 
 def _numpy_strings(data: Any) -> Any:
     items, dtype, shape = data
-    if dtype.kind != "T":
-        raise ValueError("it is damaged: an array of strings has another dtype")
-    return _numpy("array")(items, dtype).reshape(shape)
+    if dtype.kind != "T" or type(items) is not list or type(shape) is not list:
+        raise ValueError("it is damaged: an array of strings has other parts")
+    array = _numpy("empty")(len(items), dtype)
+    for index, item in enumerate(items):  # `numpy.array` would unroll an item that is a range
+        array[index] = item
+    return array.reshape(shape)
+
+
+def _torch_device(name: Any) -> Any:
+    try:
+        return importlib.import_module("torch").device(str(name))
+    except RuntimeError as error:
+        raise ValueError(f"torch has no device {name!r:.100}") from error
 
 
 # Each tag begins with the module that its value needs.
 FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
     "torch.Size": lambda sizes: importlib.import_module("torch").Size(sizes),
     "torch.dtype": torch_dtype,
-    "torch.device": lambda name: importlib.import_module("torch").device(str(name)),
+    "torch.device": _torch_device,
     "numpy.dtype": lambda data: numpy_dtype(*data),
     "numpy.StringDType": lambda options: _numpy("dtypes").StringDType(**options),
     "numpy.strings": _numpy_strings,

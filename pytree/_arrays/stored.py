@@ -1,22 +1,15 @@
-"""An array that is still in its file."""
+"""An array that is still in its file, and reading many such without reopening their files."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 from .._text import short_dtype
 
-# Fills a buffer with an array's next bytes.
-Fill: TypeAlias = Callable[[Any], None]
-
-
-class Source(Protocol):
-    """What knows how to get a stored array. Storage provides it."""
-
-    def filler(self) -> Fill:
-        """Start on the array's bytes. They are checked once all of them have been read."""
-
-    def read(self, device: Any) -> Any:
-        """The whole array."""
+MAX_OPEN_FILES = 128  # macOS allows a process 256
+# Inside `keep_open`, the open handle of each file, oldest first.
+OPEN_FILES: ContextVar[dict[Any, Any] | None] = ContextVar("OPEN_FILES", default=None)
 
 
 class StoredArray:
@@ -27,11 +20,12 @@ class StoredArray:
 
     Attributes:
         shape: The size of each axis, as a tuple.
-        dtype: The name of the dtype, such as ``"bfloat16"``.
+        dtype: The name of the dtype, such as ``"bfloat16"``. One that no library has goes by the
+            file's own name for it, such as ``"F6_E2M3"``, and can be compared but not read.
         nbytes: The size of the data in bytes.
 
     Example:
-        >>> pytree.save({"w": torch.ones(2, 3)}, "state.safetensors")
+        >>> pytree.save({"w": np.ones((2, 3), np.float32)}, "state.safetensors")
         >>> w = pytree.load_lazy("state.safetensors")["w"]
         >>> w.shape, w.dtype, w.nbytes
         ((2, 3), 'float32', 24)
@@ -40,11 +34,12 @@ class StoredArray:
         :func:`load` reads all the arrays of a file or of one subtree.
     """
 
-    __slots__ = ("_source", "dtype", "nbytes", "shape")
+    __slots__ = ("_entry", "_traits", "dtype", "nbytes", "shape")
     shape: tuple[int, ...]
     dtype: str
     nbytes: int
-    _source: Source
+    _entry: Any  # the tensor's entry in its file's header
+    _traits: Any
 
     def read(self, device: Any = None) -> Any:
         """Read the array from its file. Each call reads it anew.
@@ -61,21 +56,53 @@ class StoredArray:
             FileNotFoundError: The file is gone.
 
         Example:
-            >>> pytree.save({"w": torch.ones(2)}, "state.safetensors")
+            >>> pytree.save({"w": np.ones(2)}, "state.safetensors")
             >>> pytree.load_lazy("state.safetensors")["w"].read()
-            tensor([1., 1.])
+            array([1., 1.])
 
         See Also:
             :func:`tree_map_only` with ``StoredArray.read`` reads a whole tree.
         """
-        return self._source.read(device)
+        return self._entry.read_array(self, device)
 
     def __repr__(self) -> str:
         return f"StoredArray({short_dtype(self)}[{','.join(map(str, self.shape))}])"
 
 
-def stored_array(shape: tuple[int, ...], dtype: str, nbytes: int, source: Source) -> StoredArray:
-    """Make one. The class has no constructor, as that would be public."""
-    array = StoredArray()
-    array.shape, array.dtype, array.nbytes, array._source = shape, dtype, nbytes, source
-    return array
+@contextmanager
+def keep_open() -> Iterator[None]:
+    """Leave open the files that are read in this block, until the outermost such block ends."""
+    if OPEN_FILES.get() is not None:
+        yield
+        return
+    handles: dict[Any, Any] = {}
+    try:
+        OPEN_FILES.set(handles)
+        yield
+    finally:
+        OPEN_FILES.set(None)
+        for handle in handles.values():
+            handle.close()
+
+
+def is_opaque(array: StoredArray) -> bool:
+    """Whether no library has an array's dtype. Its elements may be smaller than a byte."""
+    return bool(array.dtype == array._entry.code)
+
+
+def read_bytes(array: StoredArray) -> bytearray:
+    """All the bytes of an array, checked against its checksum."""
+    data = bytearray(array.nbytes)
+    array._entry.read_into(memoryview(data))
+    return data
+
+
+def read_pieces(array: StoredArray, sizes: Iterable[int]) -> Iterator[bytearray]:
+    """The bytes of an array, in pieces of these sizes. The checksum is checked at the last byte."""
+    offset = 0
+    crc = 0
+    for size in sizes:
+        piece = bytearray(size)
+        crc = array._entry.read_into(memoryview(piece), offset, crc)
+        offset += size
+        yield piece

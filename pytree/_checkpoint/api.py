@@ -1,9 +1,9 @@
 """The storage functions. Each imports its code on first use, to keep `import pytree` quick."""
 
 import os
-from contextlib import closing
 from typing import Any
 
+from .._arrays.stored import keep_open
 from .._core.keys import KeyPath
 from .._core.nodes import PyTree
 
@@ -97,12 +97,14 @@ def load(
         :func:`load_lazy` reads only the headers.
     """
     from .._arrays import buffers
+    from .file import file_name
     from .load import Reader
-    from .records import Checkpoint
+    from .records import open_checkpoint
     from .template import fill
 
     buffers.check_device(device)
-    with closing(Checkpoint(path, verify, device)) as checkpoint:
+    with keep_open():
+        checkpoint = open_checkpoint(file_name(path, "call load(path)"), None, verify, device)
         found = checkpoint.find(at)
         if like is None:
             return Reader(checkpoint, device).build(found)
@@ -137,7 +139,8 @@ def load_lazy(path: str | os.PathLike[str], *, at: str | KeyPath | None = None) 
     See Also:
         :func:`tree_summary` and :func:`tree_diff` take the result.
     """
+    from .file import file_name
     from .lazy import open_lazy
 
-    reader = open_lazy(path)
+    reader = open_lazy(file_name(path, "call load_lazy(path)"))
     return reader.build(reader.checkpoint.find(at))

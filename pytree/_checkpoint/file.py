@@ -1,23 +1,25 @@
-"""One safetensors file: its header, and its tensors' bytes with their checksums."""
+"""Reading and writing one safetensors file, with a checksum for each tensor."""
 
+import importlib
 import io
-import json
 import os
+import re
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
-from .._arrays.stored import Fill
+from .._arrays import buffers
+from .._arrays.backends import Target, backend_named
+from .._arrays.stored import MAX_OPEN_FILES, OPEN_FILES, StoredArray, keep_open
 from .._core.objects import describe
-from .._json.parse import parse
-from .._text import clip
+from .._json.parse import load_error, parse, wrap_load_errors
+from .._text import clip, printable
 from . import header
 from .atomic import replacing
-from .header import crc_text, summed
+from .header import crc32, crc_text
 
+_CHUNK = 2**18  # small enough to be summed while it is still in the CPU's cache
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk
 _TORCH = "Call torch.load(path, weights_only=True)"
 _FOREIGN = {
@@ -36,6 +38,37 @@ CONVERTED = (
 )
 
 
+def file_name(path: Any, usage: str) -> str:
+    """A path argument as a string."""
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"The path must be a str or a PathLike, not {describe(path)}: {usage}.")
+    name = os.fsdecode(path)
+    # A folder that is really called "~" wins.
+    return name if os.path.lexists(name.partition(os.sep)[0]) else os.path.expanduser(name)
+
+
+def require(package: str) -> Any:
+    """A package of the [save] extra, or an error that says how to get it."""
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {package}, of the [save] extra. Run: "
+            "pip install 'safetensors>=0.8' numpy ml_dtypes isal tqdm"
+        ) from error
+
+
+def require_safetensors() -> Any:
+    """The library, in a version that knows every dtype that we write."""
+    library = require("safetensors")
+    if [int(part) for part in re.findall(r"\d+", library.__version__)] < [0, 8]:
+        raise ImportError(
+            f"save needs safetensors 0.8 or newer, but this is {library.__version__}. Run: "
+            "pip install 'safetensors>=0.8'"
+        )
+    return library
+
+
 def foreign_kind(head: bytes) -> str:
     """What a file is, if its first bytes say so."""
     return next((text for magic, text in _FOREIGN.items() if head.startswith(magic)), "")
@@ -44,24 +77,29 @@ def foreign_kind(head: bytes) -> str:
 def _diagnose(head: bytes, error: Exception) -> str:
     if not head:
         return "it is empty"
-    if head[8:9] == b"{" or (head[9:10] == b'"' and not foreign_kind(head)):
-        return f"it is truncated or damaged ({error})"
-    return "it is not a safetensors file" + (f": {kind}" if (kind := foreign_kind(head)) else "")
+    kind = foreign_kind(head)
+    if head[8:9] == b"{" or (head[9:10] == b'"' and not kind):
+        detail = error if isinstance(error, ValueError) else "its header is malformed"
+        return f"it is truncated or damaged ({detail})"
+    return f"it is not a safetensors file: {kind}" if kind else "it is not a safetensors file"
 
 
-def _stamp(file: BinaryIO) -> tuple[int, ...]:
-    status = os.fstat(file.fileno())
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+class _Stamp(NamedTuple):
+    """What tells one state of a file from another."""
+
+    modified: int
+    size: int
+    changed: int
+    inode: int
 
 
-def _read(file: io.BufferedReader, buffer: memoryview) -> memoryview:
-    if file.readinto(buffer) != len(buffer):
-        raise ValueError("it is truncated")
-    return buffer
+def _stamp(handle: BinaryIO) -> _Stamp:
+    status = os.fstat(handle.fileno())
+    return _Stamp(status.st_mtime_ns, status.st_size, status.st_ctime_ns, status.st_ino)
 
 
-class Tensor(NamedTuple):
-    """One entry of a header. A pickled StoredArray holds these fields by position."""
+class Entry(NamedTuple):
+    """One tensor of a file."""
 
     file: "TensorFile"
     name: str
@@ -71,107 +109,133 @@ class Tensor(NamedTuple):
     size: int
     crc: str | None = None
 
-    def filler(self) -> Fill:
-        """Start on the tensor's bytes. They are checked once all of them have been read."""
-        done = crc = 0
+    def read_into(self, buffer: memoryview, offset: int = 0, crc: int = 0) -> int:
+        """Fill a buffer with the bytes from `offset` on, and carry the CRC of those before it."""
+        if OPEN_FILES.get() is None:
+            with keep_open():
+                return self.read_into(buffer, offset, crc)
+        handle = self.file.open()
+        handle.seek(self.start + offset)
+        for start in range(0, len(buffer), _CHUNK):
+            chunk = buffer[start : start + _CHUNK]
+            if handle.readinto(chunk) != len(chunk):
+                raise load_error(self.file.name, "it is truncated")
+            if self.crc is not None:
+                crc = crc32(chunk, crc)
+        self.file.check_not_modified(handle)
+        is_last = offset + len(buffer) == self.size
+        if is_last and self.crc is not None and self.crc != crc_text(crc):
+            raise load_error(
+                self.file.name,
+                f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
+                "fails its checksum. pytree.load(path, verify=False) reads it all as it is",
+            )
+        return crc
 
-        def fill(buffer: memoryview) -> None:
-            nonlocal done, crc
-            with self.file.open() as file:
-                file.seek(self.start + done)
-                if self.crc:
-                    crc = summed(buffer, partial(_read, file), crc)
-                else:
-                    _read(file, buffer)
-            done += len(buffer)
-            if self.crc and done == self.size and self.crc != crc_text(crc):
-                raise ValueError(
-                    f"it is damaged, or another tool changed it: the tensor {describe(self.name)} "
-                    "fails its checksum. pytree.load(path, verify=False) reads it all as it is"
-                )
-
-        return fill
+    def read_array(self, stored: StoredArray, device: Any) -> Any:
+        """The work of `StoredArray.read`."""
+        buffers.check_device(device)
+        target = Target(stored._traits, device)
+        with wrap_load_errors(self.file.name):
+            array = buffers.read_array(stored, target)
+            return backend_named(target.traits.library).wrap(array, target, False)
 
 
 class TensorFile:
-    """A file whose header has been read and checked. A damaged one may raise any Exception."""
+    """A file whose header has been read and checked. It is open only inside `keep_open`."""
 
-    def __init__(self, name: str, verify: bool) -> None:
-        self.name, self.path, self.verify = name, os.path.abspath(name), verify
-        library = header.safetensors()
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.path = os.path.abspath(name)
+        self.stamp: _Stamp | None = None
         if not stat.S_ISREG(os.stat(name).st_mode):  # opening a pipe would wait for ever
-            raise ValueError("it is not a regular file")
-        self.handle: io.BufferedReader | None = open(name, "rb")  # noqa: SIM115 (see `close`)
-        try:
-            self.stamp, head = _stamp(self.handle), self.handle.read(32)
-            try:  # this checks the header's size and nesting, and each tensor's extent
-                with library.safe_open(name, "numpy", backend="pread"):
-                    pass
-            except library.SafetensorError as error:
-                raise ValueError(_diagnose(head, error)) from error
-            # The library cannot give NumPy every dtype, so the bytes are read directly.
-            length = min(int.from_bytes(head[:8], "little"), header.MAX_HEADER)
-            self.handle.seek(8)
-            entries = json.loads(self.handle.read(length))
-            self.metadata: dict[str, str] = entries.pop("__metadata__", None) or {}
-            self.tensors: dict[str, Tensor] = {}
-            for key, entry in entries.items():
-                first, last = entry["data_offsets"]
-                form = entry["dtype"], entry["shape"]
-                self.tensors[key] = Tensor(self, key, *form, 8 + length + first, last - first)
-        except BaseException:
-            self.handle.close()
-            raise
+            raise load_error(name, "it is not a regular file")
+        with keep_open():
+            handle = self.open()
+            self.stamp = _stamp(handle)
+            head = handle.read(32)
+            start = 8 + int.from_bytes(head[:8], "little")
+            try:
+                if start > min(self.stamp.size, 8 + header.MAX_HEADER):
+                    raise ValueError("its header is longer than the file or the format allows")
+                handle.seek(8)
+                metadata, entries = header.decode(handle.read(start - 8), self.stamp.size - start)
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                raise load_error(name, _diagnose(head, error)) from error
+        self.metadata = metadata
+        self.tensors: dict[str, Entry] = {}
+        for key, entry in entries.items():
+            first, last = entry["data_offsets"]
+            size = last - first
+            self.tensors[key] = Entry(
+                self, key, entry["dtype"], entry["shape"], start + first, size
+            )
 
-    def records(self) -> Any:
-        """The records of the tree that `save` wrote, or None if another tool wrote the file."""
-        if not any(key in self.metadata for key in (header.VERSION_KEY, header.TREE_KEY)):
+    @property
+    def user_metadata(self) -> dict[str, str]:
+        """The metadata, less what `save` keeps there."""
+        return {key: text for key, text in self.metadata.items() if key not in header.OUR_KEYS}
+
+    def records(self, verify: bool) -> Any:
+        """The records of the tree that `save` wrote, or None if another tool wrote the file.
+
+        With `verify`, they are checked, and so is each tensor when it is read.
+        """
+        if header.VERSION_KEY not in self.metadata and header.TREE_KEY not in self.metadata:
             return None
+        if header.VERSION_KEY not in self.metadata or header.TREE_KEY not in self.metadata:
+            raise ValueError("it is damaged: its version or its structure is missing")
         version = self.metadata[header.VERSION_KEY]
         if version not in header.VERSIONS:
             raise ValueError(
                 f"it has format version {clip(version, 20)}, which needs a newer pytree, or it "
                 "is damaged"
             )
-        if self.verify and (version != "1" or header.CHECKSUM_KEY in self.metadata):
-            self._check()
+        if verify and (version != "1" or header.CHECKSUM_KEY in self.metadata):
+            self._use_checksums()
         return parse(self.metadata[header.TREE_KEY])
 
-    def _check(self) -> None:
+    def _use_checksums(self) -> None:
         if self.metadata.get(header.CHECKSUM_KEY) != header.checksum(self.metadata):
             raise ValueError(f"its structure fails its checksum. {CONVERTED}")
         saved = parse(self.metadata[header.TENSORS_KEY])
         for name in saved | self.tensors:
-            tensor = self.tensors.get(name)
-            if tensor is None or saved.get(name, [])[:2] != [tensor.code, tensor.shape]:
-                state = "missing" if tensor is None else "not as it was saved"
-                raise ValueError(f"the tensor {describe(name)} is {state}. {CONVERTED}")
-            self.tensors[name] = tensor._replace(crc=saved[name][2])
-
-    def close(self) -> None:
-        """Let go of the file. Later reads open it again, and check that it is the same."""
-        if self.handle is not None:
-            self.handle.close()
-            self.handle = None
+            entry = self.tensors.get(name)
+            if entry is None:
+                raise ValueError(f"the tensor {describe(name)} is missing. {CONVERTED}")
+            code, shape, crc = saved.get(name, [None] * 3)
+            if code != entry.code or shape != entry.shape:
+                raise ValueError(f"the tensor {describe(name)} is not as it was saved. {CONVERTED}")
+            self.tensors[name] = Entry(self, name, code, shape, entry.start, entry.size, crc)
 
     def wait_for_mtime_tick(self) -> None:
         """Wait until a change to the file would show in its times."""
-        time.sleep(min(max(self.stamp[0] / 1e9 + _TICK - time.time(), 0), _TICK))
+        assert self.stamp is not None
+        time.sleep(min(max(self.stamp.changed / 1e9 + _TICK - time.time(), 0), _TICK))
 
-    def open(self) -> AbstractContextManager[io.BufferedReader]:
-        """The very file whose header was read."""
-        return self._reopened() if self.handle is None else nullcontext(self.handle)
+    def open(self) -> io.BufferedReader:
+        """The very file whose header was read. The `keep_open` around the call closes it."""
+        handles = OPEN_FILES.get()
+        assert handles is not None
+        if self not in handles:
+            if len(handles) == MAX_OPEN_FILES:
+                handles.pop(next(iter(handles))).close()
+            handles[self] = open(self.path, "rb")  # noqa: SIM115
+            if self.stamp not in (None, _stamp(handles[self])):
+                handles.pop(self).close()
+                raise self._changed()
+        handle: io.BufferedReader = handles[self]
+        return handle
 
-    @contextmanager
-    def _reopened(self) -> Iterator[io.BufferedReader]:
-        with open(self.path, "rb") as file:
-            self._check_unchanged(file)
-            yield file
-            self._check_unchanged(file)
+    def check_not_modified(self, handle: BinaryIO) -> None:
+        """Refuse a file that was written to. One that was replaced while open is still whole."""
+        status = os.fstat(handle.fileno())
+        assert self.stamp is not None
+        if status.st_mtime_ns != self.stamp.modified or status.st_size != self.stamp.size:
+            raise self._changed()
 
-    def _check_unchanged(self, file: BinaryIO) -> None:
-        if _stamp(file) != self.stamp:
-            raise ValueError("it has changed or been replaced since its header was read")
+    def _changed(self) -> ValueError:
+        return load_error(self.name, "it has changed or been replaced since its header was read")
 
 
 class Planned(NamedTuple):
@@ -183,53 +247,59 @@ class Planned(NamedTuple):
     size: int
     data: Callable[[], memoryview]  # called when its turn comes, so only one copy is ever held
 
+    def read_into(self, buffer: memoryview) -> None:
+        """Fill a buffer with all the bytes, as an `Entry` would once they were written."""
+        if self.size:
+            buffer[:] = self.data()
 
-def _header(metadata: dict[str, str], tensors: dict[str, Planned], crcs: dict[str, int]) -> bytes:
-    entries, saved, end = {}, {}, 0
-    for name, tensor in tensors.items():
-        offsets = [end, end := end + tensor.size]
-        entries[name] = {"dtype": tensor.code, "shape": tensor.shape, "data_offsets": offsets}
-        saved[name] = [tensor.code, tensor.shape, crc_text(crcs.get(name, 0))]
-    metadata = metadata | {header.TENSORS_KEY: json.dumps(saved, separators=(",", ":"))}
-    metadata[header.CHECKSUM_KEY] = header.checksum(metadata)
-    whole = {"__metadata__": metadata, **entries}
-    text = json.dumps(whole, separators=(",", ":"), ensure_ascii=False).encode()
-    text += b" " * (-len(text) % 8)
-    return len(text).to_bytes(8, "little") + text
+
+def header_too_large(name: str) -> ValueError:
+    """The error for a tree that needs more than `MAX_HEADER`."""
+    return ValueError(
+        f"Cannot save {printable(name)}: the structure, the names and the plain values need more "
+        f"than the {header.MAX_HEADER // 10**6} MB that a safetensors header holds. Store long "
+        "lists of numbers as arrays, and long text as bytes."
+    )
 
 
 def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned]) -> None:
     """Write a file. safetensors' own writer orders the metadata by chance, and has no checksums."""
-    library = header.safetensors()
-    # Wide elements come first, so that each tensor is aligned for a reader that maps the file.
-    tensors = dict(sorted(tensors.items(), key=lambda item: (-item[1].itemsize, item[0])))
-    crcs: dict[str, int] = {}
-    length = len(_header(metadata, tensors, crcs))
+    library = require_safetensors()
+    # The strictest alignment comes first, so that each tensor has its own in a mapped file.
+    order = sorted(tensors, key=lambda key: (-_alignment(tensors[key].itemsize), key))
+    tensors = {key: tensors[key] for key in order}
+    length = len(header.encode(metadata, tensors, {}))
     if length > header.MAX_HEADER:
-        raise ValueError(
-            f"Cannot save {name}: the structure, the names and the plain values need more than the "
-            f"{header.MAX_HEADER // 10**6} MB that a safetensors header holds. Store long lists of "
-            "numbers as arrays, and long text as bytes."
-        )
+        raise header_too_large(name)
     try:
         with replacing(name) as file:
             file.seek(length)
-            for key, tensor in tensors.items():
-                crcs[key] = summed(tensor.data(), lambda chunk: _write(file, chunk))
+            crcs = {key: _write(file, tensor.data()) for key, tensor in tensors.items()}
             file.seek(0)
-            file.write(_header(metadata, tensors, crcs))
+            file.write(header.encode(metadata, tensors, crcs))
             file.flush()
             with library.safe_open(file.name, "numpy", backend="pread"):
-                pass  # a file that cannot be opened must not replace one that can
+                pass  # a file that other tools cannot open must not replace one that they can
     except library.SafetensorError as error:
-        raise ValueError(f"Cannot save {name}: safetensors would not open it ({error}).") from error
+        message = f"Cannot save {name}: safetensors would not open it ({error})."
+        raise ValueError(printable(message)) from error
     except OSError as error:  # name the user's file, not the temporary one
         error.filename = name
         del error.filename2
         raise
 
 
-def _write(file: BinaryIO, chunk: memoryview) -> bytes:
-    copy = bytes(chunk)  # so that the checksum is of what was written, even if training goes on
-    file.write(copy)
-    return copy
+def _alignment(itemsize: int) -> int:
+    """The largest power of two that divides an item's size."""
+    return itemsize & -itemsize
+
+
+def _write(file: BinaryIO, data: memoryview) -> int:
+    """Write some bytes, and return their CRC."""
+    crc = 0
+    for start in range(0, len(data), _CHUNK):
+        # A copy, so that the checksum is of what was written, even if training goes on.
+        chunk = bytes(data[start : start + _CHUNK])
+        file.write(chunk)
+        crc = crc32(chunk, crc)
+    return crc

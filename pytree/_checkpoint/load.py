@@ -1,64 +1,94 @@
-"""Building a tree, or one subtree, from a checkpoint's records."""
+"""Building a tree from a checkpoint's records, with or without a template."""
 
-from collections import OrderedDict, namedtuple
-from typing import Any
+from collections import namedtuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 from .._arrays import buffers
-from .._core.nodes import Node, NodeDef, node_class, preorder
+from .._arrays.backends import Target, backend_named
+from .._core.nodes import Node, NodeDef, node_class
 from .._core.objects import set_attributes
 from .._json import classes, values
 from .._json.parse import wrap_load_errors
 from .._names.places import Group
 from .._text import name_of
-from . import header
-from .file import Tensor
-from .records import Checkpoint, size_of
+from .records import Checkpoint, Record, attribute_data
+
+
+class Step(NamedTuple):
+    """One object to build. A plan is a list of these in pre-order, and a template alters some."""
+
+    number: int | None  # its record, if it has one
+    size: int
+    make: Callable[[list[Any]], Any] | None = None  # from its children, in place of the record
+    variant: Hashable = None  # two places share a saved object only if all their variants agree
 
 
 class Reader(values.Decoder):
     """Builds the trees that were saved. `LazyReader` changes what each record becomes."""
 
     def __init__(self, checkpoint: Checkpoint, device: Any = None) -> None:
-        self.checkpoint, self.device = checkpoint, device
+        self.checkpoint = checkpoint
+        self.device = device
         self.number = 0  # the record in hand, for error messages
         self.nodes: dict[int, tuple[Node, NodeDef]] = {}
-        self.loaded: dict[str, Any] = {}  # each tensor is read once, and its records share it
-        self.objects: dict[Any, Any] = {}
+        self.targets: dict[int, Target] = {}  # from a template, by the id of an array's record
+        self.tensors: dict[Hashable, Any] = {}  # each is read once, and its records share it
+        self.objects: dict[Hashable, Any] = {}  # those that stand in several places
+
+    def plan(self, start: int) -> list[Step]:
+        """The steps that build a record and all under it, as they were saved."""
+        sizes = self.checkpoint.sizes
+        return [Step(number, sizes[number]) for number in self.checkpoint.subtree(start)]
 
     def build(self, found: int | Group) -> Any:
         """What stands at a place that `Checkpoint.find` gave."""
-        starts = found if isinstance(found, Group) else {"": found}
-        ranges = {name: self.checkpoint.subtree(start) for name, start in starts.items()}
-        with wrap_load_errors(
-            self.checkpoint.name, lambda: self.checkpoint.outline.path(self.number)
-        ):
-            for numbers in ranges.values():  # so that an unknown type is found before data is read
-                for self.number in numbers:
-                    self.prepare(self.checkpoint.records[self.number])
-            built = {name: self._subtree(numbers) for name, numbers in ranges.items()}
-        return built if isinstance(found, Group) else built[""]
+        if not isinstance(found, Group):
+            return self.run(self.plan(found))
+        plan = [Step(None, len(found), lambda parts: dict(zip(found, parts, strict=True)))]
+        for start in found.values():
+            plan += self.plan(start)
+        return self.run(plan)
 
-    def _subtree(self, numbers: range) -> Any:
-        records = self.checkpoint.records
-        stack: list[list[Any]] = [[]]  # the children so far of each open record
-        for step in preorder([size_of(records[number]) for number in numbers]):
-            stack.append([])
-            for closed in step.closed:
-                self.number, children = numbers[closed], stack.pop()
-                stack[-1].append(self.once(records[self.number], children))
-        [[tree]] = stack
-        return tree
-
-    def once(self, record: dict[str, Any], children: list[Any]) -> Any:
-        """A record's object, which is made only once however many records stand for it."""
-        number = record.get("object")
-        built = self.objects[number] if number in self.objects else self.make(record, children)
-        if number is not None:
-            self.objects[number] = built
-        self.restore(built, record)
+    def run(self, plan: Sequence[Step]) -> Any:
+        """The tree that a plan describes."""
+        checkpoint = self.checkpoint
+        with wrap_load_errors(checkpoint.name, lambda: checkpoint.outline.path(self.number)):
+            for step in plan:  # so that an unknown class is found before data is read
+                if step.number is not None and step.make is None:
+                    self.number = step.number
+                    self.prepare(checkpoint.records[step.number])
+            unfinished: list[tuple[int, list[Any]]] = []  # steps, with their children so far
+            for index, step in enumerate(plan):
+                if step.size:
+                    unfinished.append((index, []))
+                    continue
+                built = self._finish(plan, index, index, [])
+                while unfinished:
+                    start, children = unfinished[-1]
+                    children.append(built)
+                    if len(children) < plan[start].size:
+                        break
+                    unfinished.pop()
+                    built = self._finish(plan, start, index, children)
         return built
 
-    def prepare(self, record: dict[str, Any]) -> None:
+    def _finish(self, plan: Sequence[Step], start: int, last: int, children: list[Any]) -> Any:
+        """The object of a step, which is made only once however many records stand for it."""
+        number, _, make, _ = plan[start]
+        record = {} if number is None else self.checkpoint.records[number]
+        self.number = number or 0
+        identity = None
+        if "object" in record and "array" not in record:
+            identity = record["object"], *[step.variant for step in plan[start : last + 1]]
+            if identity in self.objects:
+                return self.objects[identity]
+        built = self.make(record, children) if make is None else make(children)
+        if identity is not None:
+            self.objects[identity] = built
+        return built
+
+    def prepare(self, record: Record) -> None:
         """Find the class that a record names."""
         if "node" in record:
             nodedef = classes.find_node(record["node"])
@@ -70,48 +100,48 @@ class Reader(values.Decoder):
         elif "leaf" in record:
             values.leaf_builder(record["leaf"])
 
-    def make(self, record: dict[str, Any], children: list[Any]) -> Any:
-        """A record's object, less its attributes."""
+    def make(self, record: Record, children: list[Any]) -> Any:
+        """A record's object."""
+        if "array" in record:
+            return self.array(record)
         if "node" in record:
-            return classes.rebuild(*self.nodes.pop(self.number), children)
+            built = classes.rebuild(*self.nodes[self.number], children)
+            if "attributes" in record or "metadata" in record:
+                set_attributes(built, self.decode(attribute_data(record)))
+            return built
         if "leaf" in record:
             return values.leaf_builder(record["leaf"])(*children)
-        if "array" in record:
-            return self.make_array(record)
-        if "bytes" not in record:
-            return self.decode(record["value"])
-        tensor = self.checkpoint.tensors[record["bytes"]]
-        if ("bytes", tensor.name) not in self.objects:
-            tensor.filler()(data := memoryview(bytearray(tensor.size)))
-            self.objects["bytes", tensor.name] = bytes(data)
-        return self.objects["bytes", tensor.name]
+        if "bytes" in record:
+            return self._bytes(record["bytes"])
+        return self.decode(record["value"])
 
-    def restore(self, built: Any, record: dict[str, Any]) -> None:
-        """Give an object the attributes that were saved with it."""
-        if "attributes" in record:
-            set_attributes(built, self.decode(record["attributes"]))
-        elif "metadata" in record and type(built) is OrderedDict:  # version 1 kept only this one
-            set_attributes(built, {"_metadata": self.decode(record["metadata"])})
+    def _bytes(self, name: str) -> Any:
+        if name not in self.tensors:
+            entry = self.checkpoint.tensors[name]
+            data = bytearray(entry.size)
+            entry.read_into(memoryview(data))
+            self.tensors[name] = bytes(data)
+        return self.tensors[name]
 
     def array(self, record: Any) -> Any:
-        """The array in an attribute."""
-        if "array" not in record:
-            raise ValueError("it is damaged: an attribute's array has no tensor")
-        return self.once(record, [])
-
-    def make_array(self, record: dict[str, Any]) -> Any:
-        """An array of the kind that was saved, on the one copy of its tensor."""
-        tensor, traits, shape = self.checkpoint.array(record)
-        already_returned = tensor.name in self.loaded
-        if not already_returned:
-            self.loaded[tensor.name] = read_array(tensor, traits, shape, self.device)
-        array = buffers.as_saved(self.loaded[tensor.name], traits, already_returned)
-        if self.checkpoint.files[0].metadata.get(header.VERSION_KEY) == "1":
-            # That version does not say which tied arrays were one object, so like ones are.
-            return self.objects.setdefault((tensor.name, traits), array)
+        """An array, on the one copy of its tensor for its library and device."""
+        stored = self.checkpoint.array(record)
+        target = self.targets.get(id(record)) or Target(stored._traits, self.device)
+        # Version 1 does not say which tied arrays were one object, so those of one kind are.
+        number = record["array"] if self.checkpoint.version == "1" else record.get("object")
+        array = None if number is None else self.objects.get((number, target))
+        if array is None:
+            array = self._new_array(record["array"], stored, target)
+            if number is not None:
+                self.objects[number, target] = array
+        if "attributes" in record:
+            set_attributes(array, self.decode(record["attributes"]))
         return array
 
-
-def read_array(tensor: Tensor, traits: buffers.Traits, shape: tuple[int, ...], device: Any) -> Any:
-    """A bare array."""
-    return buffers.from_bytes(traits, shape, tensor.size, tensor.filler(), device)
+    def _new_array(self, name: str, stored: Any, target: Target) -> Any:
+        traits = target.traits._replace(parameter=False, requires_grad=False)
+        key = name, traits, target.device
+        already_returned = key in self.tensors
+        if not already_returned:
+            self.tensors[key] = buffers.read_array(stored, target)
+        return backend_named(traits.library).wrap(self.tensors[key], target, already_returned)

@@ -1,24 +1,30 @@
 """What a checkpoint holds, from headers alone: its records, their names, and its tensors."""
 
+import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from .._arrays import buffers
+from .._arrays.backends import Traits
+from .._arrays.stored import StoredArray
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions
-from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH, preorder, subtree_end
+from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH
 from .._core.objects import describe
 from .._json import values
 from .._json.parse import wrap_load_errors
 from .._json.type_names import UnknownTypeError
 from .._names.places import Finder, Group, Outline
 from . import header, sources
-from .file import CONVERTED, Tensor, TensorFile
+from .file import CONVERTED, TensorFile, require
+
+Record = dict[str, Any]
 
 DICT_NAMES = [BUILTINS[kind].name for kind in DICTS]
+INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
 
 
 class PlainDecoder(values.Decoder):
@@ -41,30 +47,55 @@ class PlainDecoder(values.Decoder):
             return data if tag == "class" else f"{data[0]}.{data[1]}"
 
 
-def size_of(record: dict[str, Any]) -> Any:
+def size_of(record: Record) -> Any:
     """How many children a record has."""
     return record["size"] if "node" in record else int("leaf" in record)
 
 
-def _check_shape(records: Any) -> None:
+def static_data(record: Record) -> dict[str, Any]:
+    """A dataclass's static and None fields as JSON data, read without its class."""
+    names = [name for _, name in record.get("keys", ())]
+    match record.get("context"):
+        case [fields, list(absent)] if fields == names and "keys" in record:
+            return dict.fromkeys(absent)
+        case [fields, list(absent), list(static), list(held)] if fields == names:
+            return dict.fromkeys(absent) | dict(zip(static, held, strict=True))
+    return {}
+
+
+def attribute_data(record: Record) -> dict[str, Any]:
+    """An object's attributes that are not children as JSON data, read without its class."""
+    match record:
+        case {"context": {"children": _, "layout": _, "attributes": dict(attributes)}}:
+            return attributes  # from register_container
+        case {"metadata": metadata}:  # version 1 kept only this one, of a state_dict
+            return {"_metadata": metadata}
+    return dict(record.get("attributes", {}))
+
+
+def _check_sizes(sizes: list[Any]) -> None:
     """Check that the records make one tree, so that no size they claim exceeds their number."""
-    sizes = [size_of(record) for record in records]
-    if not all(type(size) is int and size >= 0 for size in sizes):
-        raise ValueError("it is damaged: a node has an impossible size")
-    try:
-        if subtree_end([(None, size, None) for size in sizes], 0) < len(sizes):
+    missing = [1]  # the children that each open record still lacks
+    for size in sizes:
+        if type(size) is not int or size < 0:
+            raise ValueError("it is damaged: a node has an impossible size")
+        if not missing:
             raise ValueError("it is damaged: it holds more than one tree")
-    except IndexError:
-        raise ValueError("it is damaged: its structure ends too soon") from None
-    for step in preorder(sizes) if len(sizes) - sizes.count(0) > MAX_DEPTH else ():
-        if step.depth >= MAX_DEPTH and sizes[step.number]:
+        if size and len(missing) > MAX_DEPTH:
             raise ValueError("it is damaged: a node has an impossible depth")
+        missing[-1] -= 1
+        if size:
+            missing.append(size)
+        while missing and not missing[-1]:
+            missing.pop()
+    if missing:
+        raise ValueError("it is damaged: its structure ends too soon")
 
 
-def _keys(record: dict[str, Any]) -> Sequence[Any] | None:
+def _keys(record: Record) -> Sequence[Any] | None:
     """The keys of a record's children, which names need even for types that are not registered."""
     if "node" not in record:
-        return [""] if "leaf" in record else None
+        return [INSIDE] if "leaf" in record else None
     if "keys" in record:
         pairs = record["keys"]
     elif record["node"] in DICT_NAMES:
@@ -79,8 +110,12 @@ def _keys(record: dict[str, Any]) -> Sequence[Any] | None:
 
 
 def _key(kind: str, data: Any) -> Any:
+    if kind == "index":
+        return SequenceKey(int(data))
     if kind != "item":
-        return SequenceKey(int(data)) if kind == "index" else GetAttrKey(str(data))
+        return GetAttrKey(str(data))
+    if type(data) is str:
+        return MappingKey(data)
     if isinstance(data, dict) and data.get(values.TAG) in ("leaf", "node"):
         with suppress(ValueError):  # its class may be unknown, and beside what is wanted
             return MappingKey(values.Decoder().decode(data))
@@ -88,49 +123,45 @@ def _key(kind: str, data: Any) -> Any:
 
 
 class Checkpoint:
-    """A file, a folder or an index."""
+    """A tree as records in pre-order, and the tensors that they name.
 
-    def __init__(self, path: Any, verify: bool, device: Any = None) -> None:
-        self.name = header.file_name(path, "call load(path)")
-        self.verify, self.files = verify, list[TensorFile]()
-        header.safetensors()
-        if os.path.isdir(self.name):
-            with wrap_load_errors(self.name):
-                self.name = sources.model_in(self.name)
-        try:
-            with wrap_load_errors(self.name):
-                is_index = sources.is_index(self.name)
-                self.files = (
-                    sources.shards_of(self.name) if is_index else [TensorFile(self.name, verify)]
-                )
-                records = None if is_index else self.files[0].records()
-                self.tensors = {n: t for file in self.files for n, t in file.tensors.items()}
-                self.is_ours = records is not None
-                self.records: list[dict[str, Any]] = (
-                    self._flat(device) if records is None else records
-                )
-                _check_shape(self.records)
-        except BaseException:
-            self.close()
-            raise
+    Args:
+        name: What to call it in messages.
+        records: The records.
+        tensors: Each tensor's entry, by name.
+        files: The files that hold the tensors, if any do.
+        is_ours: Whether the records are from `save`. Other tools store nothing but arrays.
+        verify: Whether a tensor must have the dtype that its record claims.
+    """
 
-    def close(self) -> None:
-        """Let go of the files."""
-        for file in self.files:
-            file.close()
-
-    def _flat(self, device: Any) -> list[dict[str, Any]]:
-        """The records of a flat dict, for what another tool wrote."""
-        names = sorted(self.tensors)
-        library = buffers.plain_library(self.files[0].metadata.get("format"), device)
-        root = {"node": BUILTINS[dict].name, "size": len(names), "context": names}
-        return [root, *[{"array": name, "library": library} for name in names]]
+    def __init__(
+        self,
+        name: str,
+        records: list[Record],
+        tensors: Mapping[str, Any],
+        files: Sequence[TensorFile],
+        is_ours: bool,
+        verify: bool = True,
+    ) -> None:
+        self.name = name
+        self.records = records
+        self.tensors = tensors
+        self.files = files
+        self.is_ours = is_ours
+        self.verify = verify
+        self.version = files[0].metadata.get(header.VERSION_KEY) if files else header.VERSION
+        self.sizes = [size_of(record) for record in records]
+        _check_sizes(self.sizes)
 
     @cached_property
     def outline(self) -> Outline:
         """The names of the records."""
         with wrap_load_errors(self.name):
             return Outline([_keys(record) for record in self.records])
+
+    def keys(self, number: int) -> Sequence[Any] | None:
+        """The keys of a record's children, or None if it is not a container."""
+        return _keys(self.records[number])
 
     def find(self, at: Any) -> int | Group:
         """The number of the record at a place, or a group of such numbers."""
@@ -141,27 +172,57 @@ class Checkpoint:
         """The numbers of a record and of all under it."""
         return range(start, self.outline.ends[start] if start else len(self.records))
 
-    def paths(self, found: int | Group) -> dict[int, tuple[Any, ...]]:
-        """The path of each record under a place, from there."""
-        paths: dict[int, tuple[Any, ...]] = {}
-        for name, start in found.items() if isinstance(found, Group) else [(None, found)]:
-            paths[start] = () if name is None else (MappingKey(name),)
-            for step in self.outline.steps[start + 1 : self.outline.ends[start]]:
-                key = (self.outline.keys[step.parent] or ())[step.position]
-                paths[step.number] = (*paths[step.parent], key) if key else paths[step.parent]
-        return paths
-
-    def array(self, record: dict[str, Any]) -> tuple[Tensor, buffers.Traits, tuple[int, ...]]:
-        """The tensor that a record names, and the traits and the shape of its array."""
-        name, claimed = record["array"], record.get("dtype")
+    def array(self, record: Record) -> StoredArray:
+        """The array that a record stands for, as yet unread."""
+        name = record["array"]
+        claimed = record.get("dtype")
         if name not in self.tensors:
             raise ValueError(f"the tensor {describe(name)} is missing. {CONVERTED}")
-        tensor = self.tensors[name]
-        dtype, shape = header.stored_form(tensor.code, tensor.shape, claimed)
+        entry = self.tensors[name]
+        dtype, shape = header.stored_form(entry.code, entry.shape, claimed)
         if self.verify and claimed not in (None, dtype):
             raise ValueError(f"{describe(name)} is not an array of {claimed}. {CONVERTED}")
-        traits: dict[str, Any] = {
-            key: record[key] for key in buffers.Traits._fields if key in record
-        }
-        traits["dtype"] = dtype
-        return tensor, buffers.Traits(**traits), shape
+        if not entry.size and math.prod(shape) > buffers.MAX_EMPTY_ELEMENTS:
+            raise ValueError(f"it is damaged: {describe(name)} has a shape but no bytes for it")
+        array = StoredArray()  # which has no constructor, as that would be public
+        array.shape = shape
+        array.dtype = dtype
+        array.nbytes = entry.size
+        array._entry = entry
+        array._traits = Traits(
+            record["library"],
+            dtype,
+            record.get("parameter", False),
+            record.get("requires_grad", False),
+            record.get("big_endian", False),
+            record.get("weak_type", False),
+            record.get("key", ""),
+        )
+        return array
+
+
+def _open_model(name: str) -> list[TensorFile]:
+    with wrap_load_errors(name):
+        name = sources.model_in(name) if os.path.isdir(name) else name
+    with wrap_load_errors(name):
+        return sources.shards_of(name) if sources.is_index(name) else [TensorFile(name)]
+
+
+def open_checkpoint(
+    name: str, files: Sequence[TensorFile] | None = None, verify: bool = True, device: Any = None
+) -> Checkpoint:
+    """The checkpoint in some files, which by default are those that a path stands for."""
+    require("numpy")
+    files = _open_model(name) if files is None else files
+    name = files[0].name if len(files) == 1 else name
+    with wrap_load_errors(name):
+        records = files[0].records(verify) if len(files) == 1 else None
+        tensors = {key: entry for file in files for key, entry in file.tensors.items()}
+        if records is not None:
+            return Checkpoint(name, records, tensors, files, is_ours=True, verify=verify)
+    # What another tool wrote is a flat dict.
+    keys = sorted(tensors)
+    library = buffers.plain_library(files[0].metadata.get("format"), device)
+    records = [{"node": BUILTINS[dict].name, "size": len(keys), "context": keys}]
+    records += [{"array": key, "library": library} for key in keys]
+    return Checkpoint(name, records, tensors, files, is_ours=False)

@@ -22,7 +22,7 @@ from .._json.leftovers import Leftovers, leftovers
 from .._json.parse import cause
 from .._text import SCALARS, error_needing_path, name_of
 from . import header
-from .file import Planned, write_file
+from .file import Planned, file_name, require_safetensors, write_file
 
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
 _INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
@@ -174,8 +174,8 @@ class _Writer(values.Encoder):
 
 def write(tree: PyTree, path: Any) -> None:
     """The work of `save`."""
-    name = header.file_name(path, "call save(tree, path)")
-    header.safetensors()
+    name = file_name(path, "call save(tree, path)")
+    require_safetensors()
     writer = _Writer()
     visit_all(tree, writer.visit)
     text = json.dumps(writer.records, separators=(",", ":"))

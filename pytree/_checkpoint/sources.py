@@ -78,8 +78,7 @@ def shards_of(index: str) -> list[TensorFile]:
         if not os.path.exists(path):
             raise _absent(path, f"A shard that {os.path.basename(index)} names is missing")
         with wrap_load_errors(path):
-            file = TensorFile(path, verify=False)
-            file.close()
+            file = TensorFile(path)
         for odd, fault in (
             (names - set(file.tensors), "puts {} in {}, which lacks it"),
             (set(file.tensors) - names, "does not put {} in {}, which has it"),

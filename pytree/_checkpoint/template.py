@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from .._arrays import buffers, dtypes, info, memory
+from .._arrays.backends import backend_of
 from .._arrays.info import is_sharded
 from .._core.flatten import tree_leaves_with_path
 from .._core.keys import MappingKey, dotted
@@ -18,7 +19,7 @@ from .._names.places import Group
 from .._names.update import tree_update
 from .._show.advice import advice, holders
 from .._text import class_name, count, printable_lines
-from .load import Reader, read_array
+from .load import Reader
 from .records import Checkpoint
 
 _LISTED = 10  # of each kind of fault
@@ -33,22 +34,16 @@ def _is_whole(value: Any) -> bool:
     return dtypes.is_size(value) or (type(value) in BUILTINS and not value)
 
 
-def _target(leaf: Any, saved: buffers.Traits, device: Any) -> tuple[buffers.Traits, Any]:
-    """The traits and the device that a template's array asks for."""
-    library = info.library(leaf) or type(leaf).__module__.partition(".")[0].removesuffix("lib")
-    if library == "torch":
-        torch, own = sys.modules["torch"], leaf.device if memory.has_values(leaf) else None
-        is_parameter = isinstance(leaf, torch.nn.Parameter)
-        traits = buffers.Traits(library, saved.dtype, is_parameter, leaf.requires_grad)
-        return traits, own if device is None or buffers.is_jax_device(device) else device
-    if library == "jax":
-        key = saved.key or sys.modules["jax"].random.key_impl(leaf) if info.is_key(leaf) else ""
-        traits = buffers.Traits(library, saved.dtype, weak_type=saved.weak_type, key=str(key))
-        own = leaf.sharding if getattr(leaf, "committed", True) else None
-        return traits, device if buffers.is_jax_device(device) else own
-    if library == "numpy":
-        return buffers.Traits(library, saved.dtype, big_endian=leaf.dtype.byteorder == ">"), None
-    return saved, device
+def _paths(checkpoint: Checkpoint, found: int | Group) -> dict[int, tuple[Any, ...]]:
+    """The path of each record under a place, from there."""
+    paths: dict[int, tuple[Any, ...]] = {}
+    outline = checkpoint.outline
+    for name, start in found.items() if isinstance(found, Group) else [(None, found)]:
+        paths[start] = () if name is None else (MappingKey(name),)
+        for step in outline.steps[start + 1 : outline.ends[start]]:
+            key = (outline.keys[step.parent] or ())[step.position]
+            paths[step.number] = (*paths[step.parent], key) if key else paths[step.parent]
+    return paths
 
 
 def _misfit(leaf: Any, dtype: str, shape: tuple[int, ...]) -> str:
@@ -68,7 +63,7 @@ def _misfit(leaf: Any, dtype: str, shape: tuple[int, ...]) -> str:
 class _Filling:
     def __init__(self, checkpoint: Checkpoint, found: int | Group, like: PyTree) -> None:
         self.checkpoint = checkpoint
-        self.names = {number: dotted(path) for number, path in checkpoint.paths(found).items()}
+        self.names = {number: dotted(path) for number, path in _paths(checkpoint, found).items()}
         self.leaves = tree_to_dict(like, is_leaf=_is_whole)
         self.sources: dict[str, int] = {}  # the record for each leaf of the template
         self.faults: dict[str, list[str]] = {}
@@ -110,8 +105,8 @@ class _Filling:
                     self.fault("different", name, "an array in the template, but not in the file")
             elif _is_array(leaf):
                 with wrap_load_errors(self.checkpoint.name):
-                    _, traits, shape = self.checkpoint.array(record)
-                if detail := _misfit(leaf, traits.dtype, shape):
+                    stored = self.checkpoint.array(record)
+                if detail := _misfit(leaf, stored.dtype, stored.shape):
                     self.fault("different", name, detail)
             self.sources[name], covered = number, self.checkpoint.subtree(number)
 
@@ -151,28 +146,21 @@ class _Filling:
         raise ValueError(printable_lines(text))
 
     def values(self, device: Any) -> list[Any]:
-        reader, bare, made = Reader(self.checkpoint, device), {}, {}
+        reader = Reader(self.checkpoint, device)
         values = dict(self.leaves)
+        made = {}
         for name, number in self.sources.items():
             leaf, record = self.leaves[name], self.checkpoint.records[number]
-            if not (_is_array(leaf) and "array" in record):
+            backend = backend_of(leaf)
+            if not (backend and _is_array(leaf) and "array" in record):
                 values[name] = reader.build(number)
                 continue
-            with wrap_load_errors(self.checkpoint.name):
-                tensor, saved, shape = self.checkpoint.array(record)
-                traits, own = _target(leaf, saved, device)
-                key = tensor.name, traits._replace(parameter=False, requires_grad=False), own
-                already_returned = key in bare
-                if not already_returned:
-                    bare[key] = read_array(tensor, traits, shape, own)
-                if (key, id(leaf)) not in made:
-                    made[key, id(leaf)] = array = buffers.as_saved(
-                        bare[key], traits, already_returned
-                    )
-                    if traits.library == "torch":
-                        set_attributes(array, vars(leaf) if type(leaf) is type(array) else {})
-                        reader.restore(array, record)
-            values[name] = made[key, id(leaf)]
+            if (number, id(leaf)) not in made:
+                saved = self.checkpoint.array(record)._traits
+                reader.targets[id(record)] = backend.target_like(leaf, saved, device)
+                array = made[number, id(leaf)] = reader.build(number)
+                set_attributes(array, backend.attributes(leaf) | backend.attributes(array))
+            values[name] = made[number, id(leaf)]
         return list(values.values())
 
 

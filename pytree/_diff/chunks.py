@@ -9,6 +9,7 @@ from typing import Any
 
 from .._arrays import buffers, info, memory
 from .._arrays.dtypes import numpy_dtype
+from .._arrays.stored import read_pieces
 
 # Elements in a piece. Even widened to float64, the few that are alive at once fit a CPU's cache.
 PIECE = 2**17
@@ -49,10 +50,9 @@ def to_numpy(piece: Any) -> Any:
 def _pieces(array: Any, limit: int) -> Iterator[Any]:
     library, shape = info.library(array), array.shape
     if library == "stored":
-        itemsize, fill = array.nbytes // math.prod(shape), array._source.filler()
-        for _, count in _blocks(shape, limit):
-            fill(data := memoryview(sys.modules["numpy"].empty(count * itemsize, "uint8")))
-            yield _as_numpy(data, array.dtype, count)
+        itemsize = array.nbytes // math.prod(shape)
+        for data in read_pieces(array, [count * itemsize for _, count in _blocks(shape, limit)]):
+            yield _as_numpy(data, array.dtype, len(data) // itemsize)
         return
     if library == "jax" and not _on_accelerator(array) and len(array.devices()) == 1:
         array = sys.modules["numpy"].asarray(array)  # a view, which is much quicker to cut

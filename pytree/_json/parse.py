@@ -43,26 +43,34 @@ def parse(text: str) -> Any:
 
 def cause(error: Exception) -> str:
     """What went wrong in reading, as the end of a sentence."""
-    if isinstance(error, KeyError):
-        text = f"it is damaged: {error} is missing or unknown"
-    elif isinstance(error, (json.JSONDecodeError, UnicodeError)):
+    if isinstance(error, (json.JSONDecodeError, UnicodeError)):
         text = f"it is damaged: its JSON cannot be read ({error})"
     elif isinstance(error, ValueError):
         text = str(error)
-    else:
-        text = f"it is damaged, or does not suit its class ({type(error).__name__}: {error})"
+    else:  # the fault may as well be in a class that has changed, or in its hooks
+        text = f"what it holds cannot be rebuilt ({type(error).__name__}: {error})"
     return clip(printable(text), 360).rstrip(".") + "."
+
+
+def load_error(name: str, reason: str) -> ValueError:
+    """The error for a fault in a file."""
+    return ValueError(printable(f"Cannot load {name}: {reason}."))
+
+
+def _is_about_the_machine(error: Exception) -> bool:
+    """Whether an error says nothing of the file. torch and JAX lack memory by a RuntimeError."""
+    if isinstance(error, (ValueError, RecursionError)):
+        return False
+    return isinstance(error, (OSError, MemoryError, ImportError, RuntimeError))
 
 
 @contextmanager
 def wrap_load_errors(name: str, path: Callable[[], Sequence[Any]] | None = None) -> Iterator[None]:
-    """Turn whatever a damaged file causes into a ValueError that names the file and the place."""
+    """Turn whatever a file's content causes into a ValueError that names the file and the place."""
     try:
         yield
-    except (OSError, MemoryError, ImportError):
-        raise
     except Exception as error:
-        if str(error).startswith("Cannot load "):  # a shard has named itself
+        if _is_about_the_machine(error) or str(error).startswith("Cannot load "):
             raise
         at = ""
         with suppress(Exception):  # the keys may be what is damaged

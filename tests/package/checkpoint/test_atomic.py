@@ -125,7 +125,37 @@ def test_the_system_s_own_error_arrives_with_the_user_s_path(file, monkeypatch):
     with pytest.raises(PermissionError) as caught:
         pytree.save(1, file)
     assert caught.value is error and (error.errno, error.filename) == (errno.EACCES, str(file))
-    assert "draft" not in str(error) and not list(file.parent.iterdir())
+    [draft] = file.parent.iterdir()
+    assert f"was kept as {draft}" in str(error) and pytree.load(draft) == 1
+
+
+@pytest.mark.parametrize("call", ["chmod", "fsync"])
+def test_a_mount_that_lacks_a_call(call, file, monkeypatch):
+    monkeypatch.setattr(os, call, mock.Mock(side_effect=OSError(errno.ENOTSUP, "not on SMB")))
+    pytree.save(1, file)
+    pytree.save(2, file)
+    assert pytree.load(file) == 2 and getattr(os, call).called
+
+
+def test_a_disk_that_fails_to_sync_keeps_the_old_file(file, monkeypatch):
+    pytree.save("old", file)
+    monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=OSError(errno.EIO, "bad disk")))
+    with pytest.raises(OSError, match="bad disk"):
+        pytree.save("new", file)
+    assert pytree.load(file) == "old" and list(file.parent.iterdir()) == [file]
+
+
+@posix
+@pytest.mark.parametrize(("error", "plain_syncs"), [(None, 0), (OSError(errno.ENOTSUP, "no"), 2)])
+def test_macos_is_asked_to_empty_the_drive_s_cache(error, plain_syncs, file, monkeypatch):
+    import fcntl
+
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", mock.Mock(side_effect=error))
+    monkeypatch.setattr(os, "fsync", mock.Mock())
+    pytree.save(1, file)
+    assert [call.args[1] for call in fcntl.fcntl.mock_calls] == [51, 51]
+    assert os.fsync.call_count == plain_syncs
 
 
 def test_the_draft_inherits_from_its_folder_and_needs_no_chown(file, monkeypatch):

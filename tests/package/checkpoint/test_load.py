@@ -53,8 +53,15 @@ def test_a_loaded_tree_outlives_its_file(file):
     assert live.tolist() == list(range(5000))
 
 
-def test_a_missing_extra_says_how_to_get_it(file, monkeypatch):
+def test_a_missing_or_old_extra_says_how_to_get_it(file, monkeypatch):
+    pytree.save(1, file)
+    monkeypatch.setattr("safetensors.__version__", "0.7.0")
+    with pytest.raises(ImportError, match=r"safetensors 0.8 or newer, but this is 0.7.0"):
+        pytree.save(2, file)
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    for call in (lambda: pytree.save(1, file), lambda: pytree.load(file)):
-        with pytest.raises(ImportError, match="pip install"):
-            call()
+    with pytest.raises(ImportError, match=r"needs safetensors.*pip install"):
+        pytree.save(2, file)
+    assert pytree.load(file) == 1
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    with pytest.raises(ImportError, match=r"needs numpy.*pip install"):
+        pytree.load(file)
