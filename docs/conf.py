@@ -36,6 +36,7 @@ extensions = [
     "limits",
     "links",
     "outside",
+    "passages",
     "shell",
     "signatures",
 ]
@@ -86,9 +87,10 @@ os.chdir(scratch.name)
 doctest_global_cleanup = "os.chdir(home); scratch.cleanup()"
 
 html_theme = "furo"
+templates_path = ["_templates"]
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
-html_js_files = ["site.js", ("search.js", {"defer": "defer"})]
+html_js_files = ["site.js"]
 html_favicon = "_static/icon.svg"
 html_show_sourcelink = False  # the sources are copied only because llms.txt needs them
 pygments_style = "a11y-high-contrast-light"

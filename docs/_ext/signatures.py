@@ -7,7 +7,10 @@ import ast
 import functools
 import inspect
 import re
+import sys
 from pathlib import Path
+
+from sphinx.pycode import ModuleAnalyzer
 
 import pytree
 
@@ -97,7 +100,15 @@ def source_module(app, _, name):
     return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
 
 
+def source_text(app, module):
+    # Sphinx's cache by module name mixes up `pytree` and the module that defines a public class.
+    analyzer = ModuleAnalyzer.for_file(sys.modules[module].__file__, module)
+    analyzer.find_tags()
+    return analyzer.code, analyzer.tags
+
+
 def setup(app):
     app.connect("autodoc-process-signature", signature)
     app.connect("viewcode-follow-imported", source_module)
+    app.connect("viewcode-find-source", source_text)
     return {"parallel_read_safe": True}

@@ -1,36 +1,241 @@
-// Sphinx finds a page only if it has every word of the query. A pasted error has the reader's own
-// names in it, and so finds nothing. This adds each section whose heading is mostly in the query,
-// or has all of it.
+// Ranks and lists the passages of _ext/passages.py, in place of Sphinx's search by whole pages.
+// The score is BM25 over weighted fields, so a query need not have only words that the site has.
+(() => {
+  const FIELD_WEIGHTS = { heading: 6, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
+  const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.7 };
+  // These mention everything, so they must match better to come first.
+  const PAGE_WEIGHTS = {
+    "reference/changelog": 0.7,
+    "reference/contributing": 0.8,
+    "reference/errors": 0.85,
+  };
+  const SATURATION = 2;
+  const LENGTH_EFFECT = 0.5;
+  const NEAR_WORD_WEIGHT = 0.7;
+  const WHOLE_NAME_WEIGHT = 3; // `keep_ties` says more than its two words
+  const RESULTS_PER_PAGE = 3;
+  const SNIPPET_LENGTH = 220;
+  // Words of a question that say little about its subject.
+  const FILLERS = "can check get just make need pytree see tree use want way whether";
+  const FILLER_WEIGHT = 0.35;
+  // Words that readers use for one another.
+  const SYNONYMS = [
+    "benchmark performance speed fast faster slow timing overhead",
+    "migration migrate port switch coming",
+    "limit maximum max largest",
+    "depth deep nesting recursion",
+    "two several multiple",
+    "equal equality same identical compare diff difference allclose",
+    "gpu cuda device",
+    "save write store serialize dump persist",
+    "load restore read deserialize resume",
+    "print pprint display show",
+    "diagram draw visualize picture",
+    "command cli terminal shell",
+    "parameter param weight",
+    "cast convert dtype fp16 float16 bf16 bfloat16 half",
+    "error exception fail",
+    "collate stack",
+    "filter select exclude",
+    "tie tied shared",
+    "freeze frozen",
+    "distributed fsdp ddp",
+    "custom own",
+    "install pip setup",
+    "changelog upgrade release",
+    "security secure untrusted malicious",
+    "count number size",
+    "hugging huggingface transformers hf",
+    "torch pytorch",
+  ];
 
-if (typeof Search !== "undefined") {
+  const DOTTED_NAME = /[\p{L}\p{N}_]+(\.[\p{L}_][\p{L}\p{N}_]*)*/gu;
   const stemmer = new Stemmer();
-  const stems = (text) => {
-    const words = splitQuery(text.toLowerCase()).filter((word) => !stopwords.has(word));
-    return new Set(words.map((word) => stemmer.stemWord(word)));
-  };
+  const stems = new Map(Object.entries({ leaves: "leaf", children: "child" }));
+  function stem(word) {
+    if (!stems.has(word)) stems.set(word, stemmer.stemWord(word));
+    return stems.get(word);
+  }
 
-  const sections = (query) => {
-    const { alltitles, docnames, filenames, titles } = Search._index;
-    const asked = stems(query);
-    return Object.entries(alltitles).flatMap(([heading, places]) => {
-      const words = stems(heading);
-      const shared = [...words].filter((word) => asked.has(word)).length;
-      if (shared < 2 || (shared < asked.size && shared < 0.6 * words.size)) return [];
-      // Above a page that has one of the words in a heading, and below a function of that name.
-      const score = Scorer.title + shared / (words.size + 1);
-      return places
-        .filter(([, id]) => id)
-        .map(([n, id]) => {
-          const title = `${titles[n]} > ${heading}`;
-          return [docnames[n], title, `#${id}`, null, score, filenames[n], SearchResultKind.title];
-        });
-    });
-  };
+  // `jax.tree_map` gives itself, `jax`, `tree_map`, `tree` and `map`.
+  function terms(text) {
+    const found = [];
+    for (const [name] of text.toLowerCase().matchAll(DOTTED_NAME)) {
+      const compounds = [name, ...name.split(".")].filter((part) => /[._]/.test(part));
+      const words = name.split(/[._]/).filter((word) => /\D/.test(word) && !stopwords.has(word));
+      found.push(...new Set(compounds), ...words.map(stem));
+    }
+    return found;
+  }
 
-  const search = Search._performSearch;
-  Search._performSearch = (query, ...terms) => {
-    const added = sections(query);
-    const isNew = ([page, , anchor]) => !added.some(([p, , a]) => p === page && a === anchor);
-    return [...search(query, ...terms).filter(isNew), ...added].sort(_orderResultsByScoreThenName);
+  const fillers = terms(FILLERS);
+  const synonyms = SYNONYMS.map(terms);
+
+  // For each term, how much of it each passage has.
+  function invert(passages) {
+    const fields = passages.map((passage) => ({
+      heading: headingTerms(passage),
+      place: terms(passage.under.join(" ")),
+      summary: terms(passage.kind == "entry" ? (passage.text[0] ?? "") : ""),
+      text: terms(passage.text.join(" ")),
+      code: terms(passage.code.join(" ")),
+    }));
+    const postings = new Map();
+    for (const [name, weight] of Object.entries(FIELD_WEIGHTS)) {
+      const lengths = fields.map((field) => field[name].length).filter(Boolean);
+      const usualLength = lengths.reduce((sum, length) => sum + length, 0) / lengths.length;
+      for (const [number, field] of fields.entries()) {
+        const dilution = 1 - LENGTH_EFFECT + (LENGTH_EFFECT * field[name].length) / usualLength;
+        for (const term of field[name]) {
+          if (!postings.has(term)) postings.set(term, new Map());
+          const amounts = postings.get(term);
+          const passage = passages[number];
+          amounts.set(passage, (amounts.get(passage) ?? 0) + weight / dilution);
+        }
+      }
+    }
+    return postings;
+  }
+
+  function headingTerms({ kind, heading, names, page }) {
+    if (kind == "entry") return terms(names[0]);
+    if (kind != "page") return terms(heading);
+    // The file's name often has the usual word for a page, where its title has plainer ones.
+    return [...new Set(terms(`${heading} ${page.split("/").at(-1)}`))];
+  }
+
+  // Whether one letter was added, dropped or changed, or two were swapped.
+  function isTypo(a, b) {
+    let same = 0;
+    while (same < a.length && a[same] == b[same]) same++;
+    const [x, y] = [a.slice(same), b.slice(same)];
+    const swapped = x[1] + x[0] + x.slice(2);
+    return x.slice(1) == y.slice(1) || x.slice(1) == y || x == y.slice(1) || swapped == y;
+  }
+
+  // What else a term may stand for. One that the site lacks may be unfinished or misspelt.
+  function nearTerms(term, postings) {
+    const related = synonyms.filter((group) => group.includes(term)).flat();
+    if (related.length || postings.has(term) || term.length < 4) return related;
+    const isNear = (other) => other.startsWith(term) || (term.length > 4 && isTypo(term, other));
+    return [...postings.keys()].filter(isNear);
+  }
+
+  function termWeight(term, postings) {
+    if (fillers.includes(term)) return FILLER_WEIGHT;
+    return /[._]/.test(term) && postings.has(term) ? WHOLE_NAME_WEIGHT : 1;
+  }
+
+  // Each passage's score for one term of the query.
+  function termScores(term, postings, count) {
+    const rarity = (term) => Math.log(1 + count / postings.get(term).size);
+    const scores = new Map();
+    for (const other of [term, ...nearTerms(term, postings)]) {
+      if (!postings.has(other)) continue;
+      // A rare synonym must not count for more than the word that was asked for.
+      const worth = Math.min(rarity(other), postings.has(term) ? rarity(term) : Infinity);
+      const weight = other == term ? worth : NEAR_WORD_WEIGHT * worth;
+      for (const [passage, amount] of postings.get(other)) {
+        const score = (weight * amount) / (amount + SATURATION);
+        scores.set(passage, Math.max(score, scores.get(passage) ?? 0));
+      }
+    }
+    return scores;
+  }
+
+  // A query that is just a name wants its entry, then a method so named, then its row in a table.
+  // A plain word such as "flatten" counts as a name only if it has an entry.
+  function nameRank({ kind, names }, query) {
+    const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
+    if (kind == "entry" && names[0] == name) return 4;
+    if (!/^[\w.]*[._][\w.]*$/.test(name)) return 0;
+    if (kind == "entry") return names[0].endsWith(`.${name.replace(/^spec\./, "")}`) ? 3 : 0;
+    if (names.includes(name)) return 2;
+    return names.some((own) => name.endsWith(`.${own}`) || own.endsWith(`.${name}`)) ? 1 : 0;
+  }
+
+  // Words that stand side by side in the query count for more where they do so in a passage.
+  function phraseBonus(passage, asked) {
+    const pairs = asked.slice(1).map((term, n) => ` ${asked[n]} ${term} `);
+    const share = (words) => {
+      const line = ` ${words.join(" ")} `;
+      return pairs.filter((pair) => line.includes(pair)).length / (pairs.length || 1);
+    };
+    return 1 + 0.4 * share(headingTerms(passage)) + 0.3 * share(terms(passage.text.join(" ")));
+  }
+
+  const total = (items, value) => items.reduce((sum, item) => sum + value(item), 0);
+
+  let postings;
+  function rank(query) {
+    const passages = Search._index;
+    postings ??= invert(passages);
+    const asked = terms(query);
+    const wanted = [...new Set(asked)].map((term) => ({
+      weight: termWeight(term, postings),
+      scores: termScores(term, postings, passages.length),
+    }));
+    const results = [];
+    for (const passage of passages) {
+      const matched = wanted.filter(({ scores }) => scores.has(passage));
+      if (!matched.length) continue;
+      const coverage = total(matched, (term) => term.weight) / total(wanted, (term) => term.weight);
+      const weight = KIND_WEIGHTS[passage.kind] * (PAGE_WEIGHTS[passage.page] ?? 1);
+      const sum = total(matched, (term) => term.weight * term.scores.get(passage));
+      const score = sum * Math.sqrt(coverage) * weight * phraseBonus(passage, asked);
+      results.push({ passage, score, coverage, nameRank: nameRank(passage, query) });
+    }
+    results.sort((a, b) => b.nameRank - a.nameRank || b.score - a.score);
+    const shown = [];
+    for (const result of results) {
+      const isWeak = !result.nameRank && result.coverage < 0.5 * results[0].coverage;
+      const fromPage = shown.filter(({ passage }) => passage.page == result.passage.page);
+      if (!isWeak && fromPage.length < RESULTS_PER_PAGE) shown.push(result);
+    }
+    return shown;
+  }
+
+  function shortened(text, length) {
+    return text.length <= length ? text : text.slice(0, length).replace(/\s+\S*$/, "") + " …";
+  }
+
+  function title({ kind, heading, under }) {
+    return kind == "entry" ? heading : [...under, shortened(heading, 70)].join(" > ");
+  }
+
+  // The text from the first sentence that has most words of the query. An entry shows its summary.
+  function snippet(passage, query) {
+    if (passage.kind == "entry") return passage.text[0] ?? "";
+    const asked = new Set(terms(query));
+    const sentences = passage.text.flatMap((text) => text.split(/(?<=\.) (?=[A-Z])/));
+    const hits = sentences.map((text) => new Set(terms(text).filter((t) => asked.has(t))).size);
+    const start = hits.indexOf(Math.max(...hits));
+    return shortened(sentences.slice(start).join(" "), SNIPPET_LENGTH);
+  }
+
+  // As Sphinx has them: worst first, each [page, title, anchor, description, score].
+  Search._performSearch = (query) =>
+    rank(query)
+      .map(({ passage, score }) => {
+        const anchor = passage.anchor && `#${passage.anchor}`;
+        return [passage.page, title(passage), anchor, snippet(passage, query), score];
+      })
+      .reverse();
+
+  Search.query = (query) => {
+    const [, , , words] = Search._parseQuery(query); // which also has the next page mark them
+    const results = Search._performSearch(query).reverse();
+    for (const [page, title, anchor, text] of results) {
+      const link = document.createElement("a");
+      link.href = `${page}.html${anchor}`;
+      link.textContent = title;
+      const context = document.createElement("p");
+      context.className = "context";
+      context.textContent = text;
+      for (const word of words) _highlightText(context, word, "highlighted");
+      Search.output.appendChild(document.createElement("li")).append(link, context);
+    }
+    _finishSearch(results.length);
+    if (results.length) Search.status.textContent = `${results.length} found, best first.`;
   };
-}
+})();

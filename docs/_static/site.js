@@ -48,34 +48,15 @@ function completeInstallCommands() {
   }
 }
 
-// Open the tabs and folds around an element, and return whether any was shut.
-function reveal(target) {
-  const shut = !target.checkVisibility();
+// Open the tabs and folds around the place that the address names.
+function revealAnchor() {
+  const target = document.querySelector(":target");
+  if (!target || target.checkVisibility()) return;
   for (let box = target; box; box = box.parentElement) {
     if (box.matches("details")) box.open = true;
     if (box.matches(".sd-tab-content")) box.previousElementSibling.control.checked = true;
   }
-  return shut;
-}
-
-// Show the line that has most of the words searched for. In a tie, one that is open wins.
-function revealSearchHit() {
-  const marks = [...document.querySelectorAll("article span.highlighted")];
-  const words = [...new Set(marks.map((mark) => mark.textContent.toLowerCase()))];
-  const score = (line) => {
-    const text = line.textContent.toLowerCase();
-    const whole = text.split(/[^\p{L}\p{N}_]+/u);
-    const points = words.map((word) => word.length * (text.includes(word) + whole.includes(word)));
-    return points.reduce((sum, n) => sum + n, line.checkVisibility() / 2);
-  };
-  const lines = new Set(marks.map((mark) => mark.closest("tr") ?? mark.closest("p, pre") ?? mark));
-  const [best] = [...lines].map((line) => [score(line), line]).sort(([a], [b]) => b - a);
-  if (best && reveal(best[1])) best[1].scrollIntoView({ block: "center", behavior: "instant" });
-}
-
-function revealAnchor() {
-  const target = document.querySelector(":target");
-  if (target && reveal(target)) target.scrollIntoView();
+  target.scrollIntoView({ behavior: "instant" });
 }
 
 addEventListener("hashchange", revealAnchor);
@@ -88,5 +69,5 @@ addEventListener("DOMContentLoaded", () => {
   labelTableCells();
   completeInstallCommands();
 });
-// Sphinx marks the words 10 ms after the page is read, and the tabs restore their own choice first.
-addEventListener("load", () => setTimeout(location.hash ? revealAnchor : revealSearchHit, 50));
+// By then the tabs have restored their own choice.
+addEventListener("load", revealAnchor);

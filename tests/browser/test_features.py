@@ -1,12 +1,7 @@
 """Search, copying, installing, themes, file://, and users' text in diagrams and tables."""
 
-import os
 import re
-import shlex
 import string
-import subprocess
-import sys
-import venv
 
 import pytest
 from helpers import SITE
@@ -15,6 +10,8 @@ from playwright.sync_api import expect
 import pytree
 
 ROOTS = {"http": {}, "file": {"root": f"{SITE.as_uri()}/"}}
+PHONE = {"viewport": {"width": 360, "height": 740}}
+CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 KEYS = [
     '<b>"x"]-->y',
     "<img src=x onerror=alert(1)>",
@@ -24,6 +21,11 @@ KEYS = [
     "1. é 重み 😀",
     string.punctuation,
 ]
+
+
+def copied(page, place):
+    page.locator(f"{place} button.copybtn").first.click()
+    return page.evaluate("navigator.clipboard.readText()").strip()
 
 
 @pytest.mark.parametrize("root", ROOTS)
@@ -56,9 +58,8 @@ def test_a_diagram_is_drawn_from_a_file_and_follows_the_theme(visit):
     ],
 )
 def test_the_copy_button_gives_only_code(name, place, first_line, last_line, visit):
-    page = visit(name, permissions=["clipboard-read", "clipboard-write"])
-    page.locator(f"{place} button.copybtn").first.click()
-    code = page.evaluate("navigator.clipboard.readText()").strip()
+    page = visit(name, **CLIPBOARD)
+    code = copied(page, place)
     compile(code, "copied", "exec")
     assert (code.splitlines()[0], code.splitlines()[-1]) == (first_line, last_line)
     assert page.locator(".cell_output button.copybtn").count() == 0
@@ -96,36 +97,44 @@ def test_keys_stay_text_in_tables(visit):
 
 
 def test_a_cell_that_must_fail_says_so_when_copied(visit):
-    page = visit("index.html", permissions=["clipboard-read", "clipboard-write"])
-    page.locator(".tag_raises-exception button.copybtn").click()
-    assert page.evaluate("navigator.clipboard.readText()").startswith(
-        "# This cell is meant to fail"
-    )
+    page = visit("index.html", **CLIPBOARD)
+    assert copied(page, ".tag_raises-exception").startswith("# This cell is meant to fail")
 
 
-def test_the_front_page_runs_after_its_own_install_command(visit, tmp_path):
-    page = visit("index.html", permissions=["clipboard-read", "clipboard-write"])
-    page.locator(".install button.copybtn").first.click()
-    pip, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
-    assert arguments[-1].endswith("-py3-none-any.whl")
-    python = tmp_path / ("Scripts" if os.name == "nt" else "bin") / "python"
-    venv.create(tmp_path)
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    command = [sys.executable, "-m", pip, "--python", python, *arguments, "--no-compile"]
-    subprocess.run(command, env=env, check=True)
-    code = page.locator(".cell_input pre").first.inner_text()
-    check = "\nprint(pytree.ENGINE, half['embed'].dtype)"
-    output = subprocess.check_output([python, "-I", "-c", code + check], text=True)
-    assert output.split() == ["python", "float16"]
+def test_the_install_command_names_the_file_where_the_site_is(visit, site):
+    page = visit("index.html", **CLIPBOARD)
+    address = f"{site}dist/pytree_core-{pytree.__version__}.tar.gz"
+    assert copied(page, ".install") == f'pip install "pytree-core[save] @ {address}"'
+    assert page.request.get(address).ok
 
 
-@pytest.mark.parametrize("query", ["map_structure_up_to", "jax.tree.broadcast"])
-def test_a_search_hit_in_a_tab_opens_that_tab(query, visit):
-    page = visit(f"search.html?q={query}")
-    page.locator("ul.search a[href*='migration.html']").first.click()
-    name = re.compile(rf"(?<!\w){query.rpartition('.')[2]}\b")
-    row = page.locator(".sd-tab-content:not(:first-of-type) tr:visible", has_text=name)
-    expect(row.first).to_be_in_viewport()
+@pytest.mark.parametrize("name", ["index.html", "guides/inspect.html"])
+def test_copying_a_shell_cell_gives_only_the_command(name, visit):
+    page = visit(name, **CLIPBOARD)
+    assert re.fullmatch(r"pytree (show|diff) .+", copied(page, ".highlight-console"))
+    assert "%%bash" not in page.inner_text("article")
+
+
+def test_a_name_leads_to_its_entry_and_back_to_its_cell(visit):
+    page = visit("tutorials/specs.html")
+    page.locator(".cell_input").get_by_role("link", name="unflatten", exact=True).first.click()
+    expect(page.locator(":target")).to_have_id("pytree.TreeSpec.unflatten")
+    page.locator(":target + dd .used-in").get_by_role("link", name="Specs").click()
+    cell = page.locator("div.cell:target")
+    expect(cell).to_contain_text(".unflatten(")
+    expect(cell).to_be_in_viewport()
+
+
+def test_no_row_of_a_migration_table_is_wider_than_a_phone(visit):
+    page = visit("reference/migration.html", **PHONE)
+    tabs = page.locator(".sd-tab-label").all()
+    assert len(tabs) >= 4
+    for tab in tabs:
+        tab.click()
+        edges = page.locator("td:visible, td code:visible").evaluate_all(
+            "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+        )
+        assert max(edges) <= PHONE["viewport"]["width"]
 
 
 def test_solutions_are_folded_until_asked_for(visit):
@@ -153,16 +162,15 @@ def test_the_loss_plot_follows_the_theme(visit):
 
 
 def test_commands_and_tables_in_errors_do_not_break_on_a_phone(visit):
-    phone = {"viewport": {"width": 360, "height": 740}}
     lines = """code => {
         const words = [...code.children].flatMap(word => [...word.getClientRects()]);
         return new Set(words.map(word => word.top)).size;
     }"""
-    page = visit("reference/contributing.html", **phone)
-    commands = page.locator("code.literal", has_text=re.compile("^(nox|pip) ")).all()
+    page = visit("reference/contributing.html", **PHONE)
+    commands = page.locator("section > p > code.literal", has_text=re.compile("^(nox|pip) ")).all()
     assert commands and {command.evaluate(lines) for command in commands} == {1}
 
-    page = visit("index.html", **phone)
+    page = visit("index.html", **PHONE)
     error = page.locator(".traceback pre")
     table = f"AssertionError:\n{pytree.tree_diff({'a long name' * 4: 1}, {'b': 2})}"
     error.evaluate("(pre, text) => { pre.textContent = text; fitRegions(document); }", table)

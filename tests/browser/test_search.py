@@ -6,6 +6,8 @@ import pytest
 from helpers import ROOT
 from playwright.sync_api import expect
 
+import pytree
+
 RECIPES, ERRORS = "guides/recipes.html", "reference/errors.html"
 MIGRATION = "reference/migration.html"
 TASKS = [
@@ -35,6 +37,26 @@ NAMES = [
     "none_is_leaf",
     "SUPPORTED_NODES",
 ]
+# The first result of each query must have this in its address.
+FIRST = {
+    "migration": MIGRATION,
+    "port from jax": MIGRATION,
+    "jax.tree.map": f"{MIGRATION}#row-jax-tree-map",
+    "dm-tree": f"{MIGRATION}#tab-dm-tree",
+    "benchmark": "explanation/performance.html",
+    "how fast is it": "explanation/performance.html",
+    "maximum depth": "reference/formats.html#row-",
+    "tree_flatten": "#pytree.tree_flatten",
+    "pytree.tree_map_()": "#pytree.tree_map_",
+    "flatten_up_to": "#pytree.TreeSpec.flatten_up_to",
+    "tree_flaten": "#pytree.tree_flatten",
+    "chekpoint": "guides/checkpoints.html",
+    "install": "index.html#install",
+    "command line": "reference/command.html",
+    "per-sample gradients": "tutorials/torch-func.html#per-sample-gradients",
+    "visualize a tree": "#pytree.tree_diagram",
+    "dict order": "explanation/gotchas.html#dict-order",
+}
 MESSAGES = [
     "The structures differ at",
     "ValueError: Got 3 leaves for a spec that has 2",
@@ -52,7 +74,6 @@ RESULTS = """query => Search._performSearch(...Search._parseQuery(query))
 def pages_for(visit):
     """The pages that a query finds, without loading the search page again for each."""
     page = visit("search.html")
-    page.wait_for_function("Search.hasIndex()")
     return lambda query: [*dict.fromkeys(r.split("#")[0] for r in page.evaluate(RESULTS, query))]
 
 
@@ -77,6 +98,34 @@ def test_the_right_page_is_one_of_the_first_two(queries, wanted, pages_for):
     assert {query: pages for query, pages in found.items() if wanted not in pages} == {}
 
 
+def test_the_first_result(visit):
+    page = visit("search.html")
+    found = {query: page.evaluate(RESULTS, query)[0] for query in FIRST}
+    assert {query: first for query, first in found.items() if FIRST[query] not in first} == {}
+    assert page.evaluate(RESULTS, "xyzzy") == []
+
+
+def test_the_name_of_every_entry_finds_it_first(visit):
+    page = visit("search.html")
+    found = {name: page.evaluate(RESULTS, name)[0].partition("#")[2] for name in pytree.__all__}
+    assert found == {name: f"pytree.{name}" for name in pytree.__all__}
+
+
+def test_a_snippet_is_prose_and_not_the_labels_of_a_chart(visit):
+    page = visit("search.html?q=optree+speed")
+    snippets = page.locator("ul.search li:has(a[href*=performance]) .context").all_inner_texts()
+    assert snippets
+    assert [text for text in snippets if "pytree, C" in text or not text] == []
+
+
+@pytest.mark.parametrize("query", ["map_structure_up_to", "jax.tree.broadcast"])
+def test_a_row_in_a_closed_tab_is_brought_into_view(query, visit):
+    page = visit(f"search.html?q={query}")
+    page.locator("ul.search a").first.click()
+    expect(page.locator("tr:target")).to_contain_text(query)
+    expect(page.locator("tr:target")).to_be_in_viewport()
+
+
 def test_every_name_in_the_migration_tables_is_found(pages_for):
     text = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
     cells = "".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
@@ -94,7 +143,6 @@ def test_every_error_that_the_page_shows_is_found_by_its_first_line(pages_for):
 
 def test_a_query_with_words_of_its_own_finds_the_section(visit):
     page = visit("search.html")
-    page.wait_for_function("Search.hasIndex()")
     wanted = {
         "ValueError: The structures differ at ['encoder']['attn']:": "the-structures-differ",
         "while processing the leaf at ['pixel_values']": "while-processing-the-leaf",

@@ -28,7 +28,8 @@ def test_it_is_plain_markdown_with_links_that_lead_somewhere(book):
     nbformat.validate(book)
     text = "\n".join(cell.source for cell in book.cells if cell.cell_type == "markdown")
     assert not re.search(r"\{\w+\}`|```\{|:::|^\(\S+\)=", text, re.MULTILINE)
-    assert re.search(r"It needs pytree(,? \w+)*\.", text)
+    assert re.search(r"It needs pytree-core(,? \w+)*\.", text)
+    assert re.search(r"%pip install .*pytree_core-.*\.tar\.gz", text)
     for link in re.findall(r"\]\((\S+?)\)", text):
         if SITE_URL and link.startswith(SITE_URL):
             page, _, anchor = link.removeprefix(SITE_URL).lstrip("/").partition("#")
@@ -38,11 +39,25 @@ def test_it_is_plain_markdown_with_links_that_lead_somewhere(book):
             assert link.startswith("https://"), link
 
 
-def test_it_runs_in_an_empty_folder(book, tmp_path):
+def printed_words(cell):
+    return "".join(output.get("text", "") for output in cell.get("outputs", ())).split()
+
+
+def test_it_runs_in_an_empty_folder(book, tmp_path, monkeypatch):
+    # Jupyter is often started from another environment than its kernel's.
+    for program in ("python", "pytree"):
+        (tmp_path / program).write_text("#!/bin/sh\necho the wrong Python\n")
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    folder = tmp_path / "empty"
+    folder.mkdir()
     unstated = sorted(EXTRAS - set(book.metadata.needs))
     hide = f"import sys; sys.modules.update(dict.fromkeys({unstated}))"
     book.cells.insert(0, nbformat.v4.new_code_cell(hide))
-    nbclient.execute(book, cwd=tmp_path, timeout=300, shutdown_kernel="immediate")
-    for cell in book.cells:
+    built = [printed_words(cell) for cell in book.cells]
+    nbclient.execute(book, cwd=folder, timeout=300, shutdown_kernel="immediate")
+    for cell, words in zip(book.cells, built, strict=True):
         raised = any(output.output_type == "error" for output in cell.get("outputs", ()))
         assert raised == ("# This cell is meant to fail" in cell.source), cell.source
+        if "\n!" in cell.source:  # a shell line raises nothing when it fails
+            assert printed_words(cell) == words, cell.source
