@@ -5,6 +5,7 @@ place in one.
 """
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Passage:
     under: list[str]  # the headings above it, from the page's title down
     text: list[str] = field(default_factory=list)
     code: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # those that this is the place to look up
 
 
@@ -101,6 +103,8 @@ class Collector:
         passage = self.begin("entry", name, name, parent)
         passage.under = passage.under[:1]
         passage.names = [name.removeprefix("pytree.")]
+        for parameter in signature.findall(addnodes.desc_parameter):
+            passage.parameters += re.findall(r"^\w+_\w+", parameter.astext())  # not plain words
         self.visit_all(node[-1].children, passage)
 
     def tab(self, node, parent):

@@ -41,7 +41,7 @@ def _table(node, url):
 def _card(node, url):
     title, *body = node[0].children
     link = next(n for n in node.findall(nodes.Element) if "sd-stretched-link" in n["classes"])
-    target = link.get("refuri") or link.parent["refuri"]
+    target = link.get("refuri") or link.parent.get("refuri", "")  # a broken link has neither
     return f"- {_link(inline(title, url), target, url)}: {_blocks(body, url)}"
 
 

@@ -1,7 +1,7 @@
 // Ranks and lists the passages of _ext/passages.py, in place of Sphinx's search by whole pages.
 // The score is BM25 over weighted fields, so a query need not have only words that the site has.
 (() => {
-  const FIELD_WEIGHTS = { heading: 6, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
+  const FIELD_WEIGHTS = { heading: 6, parameters: 4, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
   const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.7 };
   // These mention everything, so they must match better to come first.
   const PAGE_WEIGHTS = {
@@ -33,7 +33,8 @@
     "diagram draw visualize picture",
     "command cli terminal shell",
     "parameter param weight",
-    "cast convert dtype fp16 float16 bf16 bfloat16 half",
+    "cast convert",
+    "fp16 float16 bf16 bfloat16 half",
     "error exception fail",
     "collate stack",
     "filter select exclude",
@@ -60,7 +61,7 @@
   // `jax.tree_map` gives itself, `jax`, `tree_map`, `tree` and `map`.
   function terms(text) {
     const found = [];
-    for (const [name] of text.toLowerCase().matchAll(DOTTED_NAME)) {
+    for (const [name] of text.toLowerCase().replace(/['’]s\b/g, "").matchAll(DOTTED_NAME)) {
       const compounds = [name, ...name.split(".")].filter((part) => /[._]/.test(part));
       const words = name.split(/[._]/).filter((word) => /\D/.test(word) && !stopwords.has(word));
       found.push(...new Set(compounds), ...words.map(stem));
@@ -71,25 +72,30 @@
   const fillers = terms(FILLERS);
   const synonyms = SYNONYMS.map(terms);
 
-  // For each term, how much of it each passage has.
-  function invert(passages) {
-    const fields = passages.map((passage) => ({
+  function fields(passage) {
+    return {
       heading: headingTerms(passage),
+      parameters: passage.parameters,
       place: terms(passage.under.join(" ")),
       summary: terms(passage.kind == "entry" ? (passage.text[0] ?? "") : ""),
       text: terms(passage.text.join(" ")),
       code: terms(passage.code.join(" ")),
-    }));
+    };
+  }
+
+  // For each term, how much of it each passage has.
+  function invert(passages) {
+    for (const passage of passages) passage.fields = fields(passage);
     const postings = new Map();
     for (const [name, weight] of Object.entries(FIELD_WEIGHTS)) {
-      const lengths = fields.map((field) => field[name].length).filter(Boolean);
+      const lengths = passages.map((passage) => passage.fields[name].length).filter(Boolean);
       const usualLength = lengths.reduce((sum, length) => sum + length, 0) / lengths.length;
-      for (const [number, field] of fields.entries()) {
-        const dilution = 1 - LENGTH_EFFECT + (LENGTH_EFFECT * field[name].length) / usualLength;
-        for (const term of field[name]) {
+      for (const passage of passages) {
+        const words = passage.fields[name];
+        const dilution = 1 - LENGTH_EFFECT + (LENGTH_EFFECT * words.length) / usualLength;
+        for (const term of words) {
           if (!postings.has(term)) postings.set(term, new Map());
           const amounts = postings.get(term);
-          const passage = passages[number];
           amounts.set(passage, (amounts.get(passage) ?? 0) + weight / dilution);
         }
       }
@@ -154,14 +160,17 @@
     return names.some((own) => name.endsWith(`.${own}`) || own.endsWith(`.${name}`)) ? 1 : 0;
   }
 
-  // Words that stand side by side in the query count for more where they do so in a passage.
-  function phraseBonus(passage, asked) {
+  // A passage gains if the query has its whole heading, or has words side by side as it does.
+  function wordingBonus(passage, asked) {
+    const share = (items, test) => items.filter(test).length / (items.length || 1);
     const pairs = asked.slice(1).map((term, n) => ` ${asked[n]} ${term} `);
-    const share = (words) => {
+    const inOrder = (words) => {
       const line = ` ${words.join(" ")} `;
-      return pairs.filter((pair) => line.includes(pair)).length / (pairs.length || 1);
+      return share(pairs, (pair) => line.includes(pair));
     };
-    return 1 + 0.4 * share(headingTerms(passage)) + 0.3 * share(terms(passage.text.join(" ")));
+    const { heading, text } = passage.fields;
+    const covered = share(heading, (term) => asked.includes(term));
+    return 1 + 0.3 * covered ** 2 + 0.3 * inOrder(heading) + 0.25 * inOrder(text);
   }
 
   const total = (items, value) => items.reduce((sum, item) => sum + value(item), 0);
@@ -182,7 +191,7 @@
       const coverage = total(matched, (term) => term.weight) / total(wanted, (term) => term.weight);
       const weight = KIND_WEIGHTS[passage.kind] * (PAGE_WEIGHTS[passage.page] ?? 1);
       const sum = total(matched, (term) => term.weight * term.scores.get(passage));
-      const score = sum * Math.sqrt(coverage) * weight * phraseBonus(passage, asked);
+      const score = sum * Math.sqrt(coverage) * weight * wordingBonus(passage, asked);
       results.push({ passage, score, coverage, nameRank: nameRank(passage, query) });
     }
     results.sort((a, b) => b.nameRank - a.nameRank || b.score - a.score);

@@ -40,7 +40,9 @@ def test_it_is_plain_markdown_with_links_that_lead_somewhere(book):
 
 
 def printed_words(cell):
-    return "".join(output.get("text", "") for output in cell.get("outputs", ())).split()
+    """What stays on the screen, where a progress bar has been wiped with a carriage return."""
+    text = "".join(output.get("text", "") for output in cell.get("outputs", ()))
+    return re.sub(r".*\r(?!\n)", "", text).split()
 
 
 def test_it_runs_in_an_empty_folder(book, tmp_path, monkeypatch):
