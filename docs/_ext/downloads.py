@@ -36,7 +36,7 @@ def _origin(book, url, site_url):
     """Where the notebook is from, and how to get what it needs."""
     source = f"[the pytree docs]({url})" if url else "the pytree docs"
     needed = _listed([install.PROJECT["name"], *needs(book)])
-    note = f"From {source}. It needs {needed}. The `pytree` on PyPI is another project."
+    note = f"From {source}. It needs {needed}."
     if site_url:
         step = "To install them, run this in a cell:"
     else:
@@ -45,7 +45,8 @@ def _origin(book, url, site_url):
             '"Install" on the front page of the docs, and run this in a cell:'
         )
     command = " ".join(["%pip install", install.requirement(site_url), *needs(book)])
-    return f"{note} {step}\n\n```text\n{command}\n```"
+    warning = "Do not install `pytree` by name: on PyPI that is another project."
+    return f"{note} {step}\n\n```text\n{command}\n```\n\n{warning}"
 
 
 def _prepare(cell):

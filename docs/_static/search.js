@@ -13,6 +13,8 @@
   const LENGTH_EFFECT = 0.5;
   const NEAR_WORD_WEIGHT = 0.7;
   const WHOLE_NAME_WEIGHT = 3; // `keep_ties` says more than its two words
+  const NAME_RANKS = { entry: 4, method: 3, row: 2, rowWithOtherModule: 1 };
+  const MAX_RESULTS = 30;
   const RESULTS_PER_PAGE = 3;
   const SNIPPET_LENGTH = 220;
   // Words of a question that say little about its subject.
@@ -149,15 +151,18 @@
     return scores;
   }
 
-  // A query that is just a name wants its entry, then a method so named, then its row in a table.
+  // A query that is just a name wants the places that define it, whatever the other scores.
   // A plain word such as "flatten" counts as a name only if it has an entry.
   function nameRank({ kind, names }, query) {
     const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
-    if (kind == "entry" && names[0] == name) return 4;
+    if (kind == "entry" && names[0] == name) return NAME_RANKS.entry;
     if (!/^[\w.]*[._][\w.]*$/.test(name)) return 0;
-    if (kind == "entry") return names[0].endsWith(`.${name.replace(/^spec\./, "")}`) ? 3 : 0;
-    if (names.includes(name)) return 2;
-    return names.some((own) => name.endsWith(`.${own}`) || own.endsWith(`.${name}`)) ? 1 : 0;
+    if (kind == "entry") {
+      return names[0].endsWith(`.${name.replace(/^spec\./, "")}`) ? NAME_RANKS.method : 0;
+    }
+    if (names.includes(name)) return NAME_RANKS.row;
+    const isSuffix = names.some((own) => name.endsWith(`.${own}`) || own.endsWith(`.${name}`));
+    return isSuffix ? NAME_RANKS.rowWithOtherModule : 0;
   }
 
   // A passage gains if the query has its whole heading, or has words side by side as it does.
@@ -171,6 +176,12 @@
     const { heading, text } = passage.fields;
     const covered = share(heading, (term) => asked.includes(term));
     return 1 + 0.3 * covered ** 2 + 0.3 * inOrder(heading) + 0.25 * inOrder(text);
+  }
+
+  // The rows for one name stay in their table's order, which has the plainest use first.
+  function bestFirst(a, b) {
+    if (a.nameRank != b.nameRank) return b.nameRank - a.nameRank;
+    return a.nameRank == NAME_RANKS.row ? 0 : b.score - a.score;
   }
 
   const total = (items, value) => items.reduce((sum, item) => sum + value(item), 0);
@@ -194,14 +205,14 @@
       const score = sum * Math.sqrt(coverage) * weight * wordingBonus(passage, asked);
       results.push({ passage, score, coverage, nameRank: nameRank(passage, query) });
     }
-    results.sort((a, b) => b.nameRank - a.nameRank || b.score - a.score);
+    results.sort(bestFirst);
     const shown = [];
     for (const result of results) {
       const isWeak = !result.nameRank && result.coverage < 0.5 * results[0].coverage;
       const fromPage = shown.filter(({ passage }) => passage.page == result.passage.page);
       if (!isWeak && fromPage.length < RESULTS_PER_PAGE) shown.push(result);
     }
-    return shown;
+    return shown.slice(0, MAX_RESULTS);
   }
 
   function shortened(text, length) {
@@ -232,7 +243,9 @@
       .reverse();
 
   Search.query = (query) => {
-    const [, , , words] = Search._parseQuery(query); // which also has the next page mark them
+    const typed = query.toLowerCase().match(DOTTED_NAME) ?? [];
+    const words = typed.filter((word) => word.length > 2 && !stopwords.has(word));
+    localStorage.setItem("sphinx_highlight_terms", words.join(" ")); // for the next page to mark
     const results = Search._performSearch(query).reverse();
     for (const [page, title, anchor, text] of results) {
       const link = document.createElement("a");
@@ -245,6 +258,6 @@
       Search.output.appendChild(document.createElement("li")).append(link, context);
     }
     _finishSearch(results.length);
-    if (results.length) Search.status.textContent = `${results.length} found, best first.`;
+    if (results.length) Search.status.textContent = "The best matches come first.";
   };
 })();

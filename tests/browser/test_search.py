@@ -66,7 +66,7 @@ MESSAGES = [
     "fails its checksum",
 ]
 # The results for a query, best first, as the search page would list them.
-RESULTS = """query => Search._performSearch(...Search._parseQuery(query))
+RESULTS = """query => Search._performSearch(query)
     .reverse().map(([page, , anchor]) => `${page}.html${anchor}`)"""
 
 

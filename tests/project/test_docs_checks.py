@@ -85,6 +85,7 @@ FAULTS = {
     "no front matter": ("index.md", FRONT, "", "Found an unexpected `code-cell`"),
     "a nested cell": ("index.md", "See", f"````{{note}}\n{CELL}````\n", "unexpected `code-cell`"),
     "a broken reference": ("index.md", "leaves`", "leafs`", "reference target not found"),
+    "a limit that is gone": ("index.md", "See", "{limit}`MAX_GONE`", "no single constant MAX_GONE"),
     "a skipped cell": ("index.md", "remove-cell", "skip-execution", "Every cell must run"),
     "a hidden cell to edit": (
         "index.md",
