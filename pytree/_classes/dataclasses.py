@@ -1,74 +1,20 @@
 """Registering a class by its fields."""
 
+import copy
 import dataclasses
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import inspect
+import types
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, dataclass_transform, overload
 
 from .._core import registry
-from .._core.engine.children import check_static
-from .._core.engine.compiling import tracing
-from .._core.keys import GetAttrKey
-from .._core.nodes import Fields, FromDumpableContextFn, NodeDef, PrettyFn, ToDumpableContextFn
-from .._core.objects import assemble
-from .._core.registry import Options, define, register_again
+from .._core.nodes import FromDumpableContextFn, Options, PrettyFn, ToDumpableContextFn
+from .._core.registry import checked_options, register_again
 from .._text import name_of
+from .fields import FieldsDef, is_generated
 
 C = TypeVar("C", bound=type)
 T = TypeVar("T")
-
-
-def _static_values(obj: Any, names: Sequence[str]) -> tuple[Any, ...]:
-    values, unusual = [], []
-    for name in names:
-        value = getattr(obj, name)
-        values.append(value)
-        if type(value) not in (str, int, bool) and not tracing():
-            unusual.append((name, value))
-    for name, value in unusual:
-        check_static(obj, name, value)
-    return tuple(values)
-
-
-def _define(cls: type, order: Sequence[str], calls_init: bool, options: Options) -> NodeDef:
-    declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    marked = {field.name for field in declared if field.metadata.get("static")}
-    names = tuple([sys.intern(name) for name in order if name not in marked])
-    static = tuple([sys.intern(name) for name in order if name in marked])
-    usual = (names, ())
-
-    def flatten(obj: Any) -> tuple[list[Any], Any]:
-        children = []
-        context: tuple[Any, ...] = usual
-        for name in names:
-            child = getattr(obj, name)
-            if child is None and calls_init:
-                present, absent = context
-                context = (tuple([n for n in present if n != name]), (*absent, name))
-            else:
-                children.append(child)
-        if static:
-            context += (static, _static_values(obj, static))
-        return children, context
-
-    def unflatten(children: Iterable[Any], context: Any) -> Any:
-        present, absent, fixed, held = context if len(context) > 2 else (*context, (), ())
-        values = {}
-        for index, child in enumerate(children):  # for a few fields, much quicker than dict(zip())
-            values[present[index]] = child
-        if context is not usual:
-            for name in absent:
-                values[name] = None
-            for index, name in enumerate(fixed):
-                values[name] = held[index]
-            if not calls_init and sorted(values) != sorted(order):
-                raise ValueError(f"{name_of(cls)} has the fields {[*order]}, not {[*values]}.")
-        return cls(**values) if calls_init else assemble(cls, values)
-
-    keys = tuple([GetAttrKey(name) for name in names])
-    node = (cls, len(names), usual)
-    fields = Fields(names, static, names + static, keys, calls_init, node, tuple(order))
-    return define(cls, flatten, unflatten, options)._replace(fields=fields)
 
 
 def register_dataclass(
@@ -83,9 +29,10 @@ def register_dataclass(
 ) -> C:
     """Make an existing dataclass a container, by torch's rules.
 
-    Instances are rebuilt by calling the class with keywords, so ``__post_init__`` runs each time.
-    Fields that hold ``None`` give no leaf. Fields with ``metadata={"static": True}`` are part of
-    the structure. For a class of your own, prefer :func:`dataclass`.
+    Instances are rebuilt by calling the class with keywords, so the constructor makes whatever is
+    not a field. What it does to the fields themselves is undone. Fields that hold ``None`` give no
+    leaf. Fields with ``metadata={"static": True}`` are part of the structure. For a class of your
+    own, prefer :func:`dataclass`.
 
     Args:
         cls: A dataclass, or any class whose constructor takes ``field_names`` as keywords.
@@ -133,7 +80,7 @@ def register_dataclass(
             "field_names: each keyword that its constructor takes, once."
         )
     options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
-    register_again(cls, _define(cls, field_names, True, options))
+    register_again(cls, FieldsDef(cls, field_names, True, checked_options(cls, options)))
     return cls
 
 
@@ -185,7 +132,8 @@ def field(
     options: dict[str, Any] = {"init": init, "repr": repr, "hash": hash, "compare": compare}
     options |= {"default": default, "default_factory": default_factory, "kw_only": kw_only}
     options["metadata"] = {**(metadata or {}), "static": True} if static else metadata
-    options |= {} if doc is None else {"doc": doc}
+    if doc is not None:
+        options["doc"] = doc
     return dataclasses.field(**options)
 
 
@@ -253,7 +201,8 @@ def dataclass(
 
     Each field is a child, ``None`` included, unless :func:`field` marks it static. An instance is
     rebuilt by setting its fields, so ``__post_init__`` never runs twice and ``init=False`` fields
-    survive. Attributes that are not fields do not survive a map. Decorate each subclass too.
+    survive. An attribute that is not a field is a child if it holds arrays, and is otherwise
+    copied from a map's first tree. Decorate each subclass too.
 
     Args:
         cls: The class. Leave it out to pass options.
@@ -294,19 +243,45 @@ def dataclass(
     standard = {"init": init, "repr": repr, "eq": eq, "order": order, "unsafe_hash": unsafe_hash}
     standard |= {"frozen": frozen, "match_args": match_args, "kw_only": kw_only, "slots": slots}
     standard["weakref_slot"] = weakref_slot
+    defaults = dataclasses.dataclass.__kwdefaults__ or {}
+    changed = {name: value for name, value in standard.items() if value != defaults[name]}
     given = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
 
     def decorate(cls: type) -> type:
         registry.check_options(cls, None)
-        # Making a dataclass twice would lose its fields' defaults and static marks.
-        usual = standard == dataclasses.dataclass.__kwdefaults__
-        if not (usual and "__dataclass_fields__" in vars(cls)):
+        if "__dataclass_fields__" not in vars(cls):
             cls = dataclasses.dataclass(cls, **standard)
+        elif changed:
+            cls = _decorate_again(cls, changed)
         # A PyTreeNode subclass is registered already, with the options of its class statement.
         pairs = zip(given, vars(cls).get("_pytree_options", given), strict=True)
         options = Options._make([old if new is None else new for new, old in pairs])
         names = [field.name for field in dataclasses.fields(cls)]
-        registry.register(cls, _define(cls, names, False, options), replace=True)
+        nodedef = FieldsDef(cls, names, False, checked_options(cls, options))
+        registry.register(cls, nodedef, replace=True)
         return cls
 
     return decorate if cls is None else decorate(cls)
+
+
+def _decorate_again(cls: Any, changed: dict[str, bool]) -> Any:
+    """Give a dataclass more options. `dataclasses` alone would lose its fields' marks."""
+    before = cls.__dataclass_params__
+    options = {name: getattr(before, name) for name in type(before).__slots__} | changed
+    slots = {n: x for n, x in vars(cls).items() if type(x) is types.MemberDescriptorType}
+    options["slots"] = options.get("slots", False) and not slots
+    options["weakref_slot"] = options.get("weakref_slot", False) and not slots
+    for name, member in list(vars(cls).items()):
+        is_implied = name == "__match_args__" or (name == "__hash__" and member is None)
+        if is_implied or (name.startswith("__") and is_generated(member)):
+            delattr(cls, name)
+    for name in inspect.get_annotations(cls):
+        if name in cls.__dataclass_fields__:
+            declared = copy.copy(cls.__dataclass_fields__[name])
+            if declared.kw_only is False:  # so that the class's option decides
+                declared.kw_only = dataclasses.MISSING
+            setattr(cls, name, declared)
+    cls = dataclasses.dataclass(cls, **options)
+    for name, slot in slots.items():
+        setattr(cls, name, slot)
+    return cls

@@ -6,8 +6,14 @@ from typing import Any, Self, TypeVar, overload
 
 from .._core import registry
 from .._core.engine.children import checked_pair
-from .._core.nodes import FromDumpableContextFn, PrettyFn, ToDumpableContextFn
-from .._core.registry import Options, define
+from .._core.nodes import (
+    FromDumpableContextFn,
+    Options,
+    PrettyFn,
+    ToDumpableContextFn,
+    default_name,
+)
+from .._core.registry import define
 from .._text import error_needing_path, name_of
 
 C = TypeVar("C", bound=type)
@@ -164,7 +170,7 @@ class PyTreeNode:
         super().__init_subclass__(**keywords)
         # @dataclass(slots=True) makes the class again from its attributes, with neither the
         # keywords nor the qualified name, so they travel in an attribute.
-        name = registry.default_name(cls) if serialized_type_name is None else serialized_type_name
+        name = default_name(cls) if serialized_type_name is None else serialized_type_name
         options = Options(name, to_dumpable_context, from_dumpable_context, pretty_fn)
         options = vars(cls).get("_pytree_options", options)
         cls._pytree_options = options  # type: ignore[attr-defined]

@@ -1,5 +1,6 @@
 """Key entries, and paths as text."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -47,6 +48,11 @@ class KeyEntry(Protocol):
 KeyPath: TypeAlias = tuple[KeyEntry, ...]
 
 
+def _is_torch_key(key: object, name: str) -> bool:
+    """Whether a value is torch's key class of that name. Ours equal those, and hash as they do."""
+    return type(key) is getattr(sys.modules.get("torch.utils._pytree"), name, None)
+
+
 @dataclass(frozen=True, slots=True)
 class SequenceKey(Generic[T]):
     """The position of a child in a sequence, or in a node registered without keys.
@@ -67,6 +73,11 @@ class SequenceKey(Generic[T]):
 
     def __str__(self) -> str:
         return f"[{self.idx!r}]"
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is SequenceKey or _is_torch_key(other, "SequenceKey"):
+            return (self.idx,) == (other.idx,)  # type: ignore[attr-defined]
+        return NotImplemented
 
     def get(self, sequence: Sequence[T]) -> T:
         """Return ``sequence[self.idx]``.
@@ -111,6 +122,11 @@ class MappingKey(Generic[K, T]):
     def __str__(self) -> str:
         return f"[{self.key!r}]"
 
+    def __eq__(self, other: object) -> bool:
+        if type(other) is MappingKey or _is_torch_key(other, "MappingKey"):
+            return (self.key,) == (other.key,)  # type: ignore[attr-defined]
+        return NotImplemented
+
     def get(self, mapping: Any) -> Any:
         """Return ``mapping[self.key]``.
 
@@ -153,6 +169,11 @@ class GetAttrKey:
 
     def __str__(self) -> str:
         return f".{self.name}"
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is GetAttrKey or _is_torch_key(other, "GetAttrKey"):
+            return (self.name,) == (other.name,)  # type: ignore[attr-defined]
+        return NotImplemented
 
     def get(self, obj: Any) -> Any:
         """Return ``getattr(obj, self.name)``.

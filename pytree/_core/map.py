@@ -6,12 +6,17 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
-from .._arrays.ties import once_per_tie
+from .._arrays.backups import Backup, can_change
+from . import ties
+from .carried import can_open
 from .engine.choice import engine, python
-from .engine.compiling import tracing
-from .flatten import AnyIsLeaf, passing_paths
+from .engine.compiling import tracing, untraced
+from .flatten import AnyIsLeaf, passing_paths, tree_leaves_with_path
+from .keys import where
 from .nodes import IsLeaf, PyTree
 from .objects import describe
+from .registry import lookup
+from .selecting import Selection, Test
 
 Types: TypeAlias = type[Any] | tuple[type[Any], ...] | types.UnionType
 Selector: TypeAlias = tuple[type[Any], ...] | types.UnionType | Callable[[Any], bool]
@@ -67,8 +72,9 @@ def tree_map(
         :func:`tree_map_only` selects leaves, :func:`tree_map_with_path` passes their paths, and
         :func:`tree_map_` works in place.
     """
-    if keep_ties:
-        func = once_per_tie(func)
+    if keep_ties or type(func) is _Selective:
+        func, test = _with_test(func)
+        return _map(func, Selection(tree, rests, is_leaf, test), keep_ties)
     return (python if tracing() else engine).map(func, tree, rests, is_leaf, False, True)
 
 
@@ -77,60 +83,43 @@ def tree_map_(
     tree: T,
     *rests: PyTree,
     is_leaf: IsLeaf = None,
-    keep_ties: bool = False,
+    keep_ties: bool = True,
 ) -> T:
     """Call ``func`` on each leaf for its effect, and return ``tree`` itself.
+
+    Each element is changed once. Of arrays that have the same elements, as tied weights or a
+    matrix and its transpose do, only the first is visited. Arrays that merely overlap are all
+    visited, each with the values that it had before the map.
 
     Args:
         func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
         tree: The tree whose leaves ``func`` changes.
         *rests: More trees that begin with that structure. Dicts are matched by key.
         is_leaf: Where it returns true, the value counts as one leaf and is not opened.
-        keep_ties: Call ``func`` once for arrays that are tied, so that shared weights are not
-            updated twice.
+        keep_ties: If false, visit every place, even if its array was visited before.
 
     Returns:
         ``tree``. What ``func`` returns is dropped.
 
     Raises:
-        ValueError: One of ``rests`` does not match. ``func`` has not been called yet.
+        ValueError: One of ``rests`` does not match, or has different things at two places that
+            ``tree`` ties. ``func`` has not been called yet.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
-        >>> pytree.tree_map_(torch.Tensor.zero_, {"w": torch.ones(2)})
-        {'w': tensor([0., 0.])}
+        >>> w = np.ones(2)
+        >>> pytree.tree_map_(lambda x: np.multiply(x, 0.5, out=x), {"embed": w, "head": w})
+        {'embed': array([0.5, 0.5]), 'head': array([0.5, 0.5])}
 
     See Also:
         :func:`tree_map` builds a new tree.
     """
-    if keep_ties:
-        func = once_per_tie(func)
-    (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
+    if keep_ties or type(func) is _Selective:
+        func, test = _with_test(func)
+        _map_in_place(func, Selection(tree, rests, is_leaf, test), keep_ties)
+    else:
+        (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
     return tree
-
-
-def _test(selector: Any) -> Callable[[Any], Any]:
-    is_union = isinstance(selector, types.UnionType) or typing.get_origin(selector) is typing.Union
-    if isinstance(selector, (type, tuple)) or is_union:
-        return lambda x: isinstance(x, selector)
-    if callable(selector):
-        return selector  # type: ignore[no-any-return]
-    raise TypeError(
-        f"Expected a type, a tuple or union of types, or a predicate, not {describe(selector)}."
-    )
-
-
-def _only(selector: Any, func: Fn, is_leaf: Any, keep_ties: bool) -> Fn:
-    if is_leaf is not None and not callable(is_leaf):
-        raise TypeError(
-            f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
-            "tree. For several, write tree_map(map_only(kind)(func), tree, other)."
-        )
-    call = once_per_tie(func) if keep_ties else func
-    if isinstance(selector, type):  # the common case, with one call fewer for each leaf
-        return lambda x: call(x) if isinstance(x, selector) else x
-    test = _test(selector)
-    return lambda x: call(x) if test(x) else x
 
 
 def map_only(
@@ -139,7 +128,7 @@ def map_only(
     """Return a decorator that makes a function pass over the values it is not meant for.
 
     The function may take several leaves. The first decides, and is the result where it is not
-    selected.
+    selected. It finds arrays inside leaves as :func:`tree_map_only` does.
 
     Args:
         type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
@@ -159,11 +148,7 @@ def map_only(
         :func:`tree_map_only` is the short form for one tree.
     """
     test = _test(type_or_types_or_pred)
-
-    def decorate(func: Callable[..., Any]) -> Callable[..., Any]:
-        return functools.wraps(func)(lambda x, *rests: func(x, *rests) if test(x) else x)
-
-    return decorate
+    return lambda func: _Selective(func, test)
 
 
 def tree_map_only(
@@ -177,6 +162,10 @@ def tree_map_only(
 ) -> PyTree:
     """Map over the leaves that a type or a predicate selects, and keep the others as they are.
 
+    It also looks for arrays inside each leaf that is a mapping, a sequence or a record (a
+    dataclass, an attrs class, a pydantic model or a namespace), though its class is not registered.
+    One in which nothing is selected stays the same object. A module stays a leaf.
+
     Args:
         type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
         func: Called with each selected leaf.
@@ -189,18 +178,19 @@ def tree_map_only(
         A new tree. The leaves that were not selected are shared with ``tree``.
 
     Raises:
-        TypeError: The first argument is neither a type nor a predicate, or ``is_leaf`` is not
-            callable.
+        TypeError: The first argument is neither a type nor a predicate, ``is_leaf`` is not
+            callable, or an object that holds a selected array cannot be copied.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
-        >>> pytree.tree_map_only(int, lambda x: x + 1, {"step": 1, "name": "run"})
-        {'step': 2, 'name': 'run'}
+        >>> batch = collections.UserDict(x=np.ones(2), name="run")
+        >>> pytree.tree_map_only(np.ndarray, np.negative, [batch, 1])
+        [{'x': array([-1., -1.]), 'name': 'run'}, 1]
 
     See Also:
         :func:`map_only` does the same over several trees.
     """
-    return tree_map(_only(type_or_types_or_pred, func, is_leaf, keep_ties), tree, is_leaf=is_leaf)
+    return _map(func, _select(type_or_types_or_pred, tree, is_leaf), keep_ties)
 
 
 def tree_map_only_(
@@ -210,17 +200,19 @@ def tree_map_only_(
     tree: T,
     is_leaf: IsLeaf = None,
     *,
-    keep_ties: bool = False,
+    keep_ties: bool = True,
 ) -> T:
     """Call ``func`` on the selected leaves for its effect, and return ``tree`` itself.
+
+    It finds arrays as :func:`tree_map_only` does, and changes each element once, as
+    :func:`tree_map_` does.
 
     Args:
         type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
         func: Called with each selected leaf.
         tree: The tree to map over.
         is_leaf: Where it returns true, the value counts as one leaf and is not opened.
-        keep_ties: Call ``func`` once for arrays that are tied, and tie the results. Arrays are
-            tied if they are the same view of the same memory, as shared weights are.
+        keep_ties: If false, visit every place, even if its array was visited before.
 
     Returns:
         ``tree``. What ``func`` returns is dropped.
@@ -231,13 +223,14 @@ def tree_map_only_(
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
-        >>> pytree.tree_map_only_(torch.Tensor, torch.Tensor.zero_, [torch.ones(1), "name"])
-        [tensor([0.]), 'name']
+        >>> pytree.tree_map_only_(np.ndarray, lambda x: x.fill(0), [np.ones(1), "name"])
+        [array([0.]), 'name']
 
     See Also:
         :func:`tree_map_only` builds a new tree.
     """
-    return tree_map_(_only(type_or_types_or_pred, func, is_leaf, keep_ties), tree, is_leaf=is_leaf)
+    _map_in_place(func, _select(type_or_types_or_pred, tree, is_leaf), keep_ties)
+    return tree
 
 
 def tree_map_with_path(
@@ -246,6 +239,7 @@ def tree_map_with_path(
     *rests: PyTree,
     is_leaf: AnyIsLeaf = None,
     is_leaf_takes_path: bool = False,
+    keep_ties: bool = False,
 ) -> PyTree:
     """Map as :func:`tree_map` does, with each leaf's path as the first argument of ``func``.
 
@@ -255,6 +249,8 @@ def tree_map_with_path(
         *rests: More trees that begin with that structure. Dicts are matched by key.
         is_leaf: Where it returns true, the value counts as one leaf and is not opened.
         is_leaf_takes_path: Call ``is_leaf`` with the path and the value, not the value alone.
+        keep_ties: Call ``func`` once for arrays that are tied, with the first of their paths, and
+            tie the results.
 
     Returns:
         New containers around what ``func`` returned.
@@ -270,6 +266,104 @@ def tree_map_with_path(
     See Also:
         :func:`keystr` writes a path as text.
     """
+    if keep_ties:
+        paths = [path for path, _ in tree_leaves_with_path(tree, is_leaf, is_leaf_takes_path)]
     if is_leaf_takes_path and is_leaf is not None:
         is_leaf = passing_paths(is_leaf)
+    if keep_ties:
+        return _map(func, Selection(tree, rests, is_leaf), True, paths)
     return (python if tracing() else engine).map(func, tree, rests, is_leaf, True, True)
+
+
+def _test(selector: Any) -> Test:
+    if isinstance(selector, (type, tuple, types.UnionType)) or (
+        typing.get_origin(selector) is typing.Union
+    ):
+        return lambda x: isinstance(x, selector)
+    if callable(selector):
+        return selector  # type: ignore[no-any-return]
+    raise TypeError(
+        f"Expected a type, a tuple or union of types, or a predicate, not {describe(selector)}."
+    )
+
+
+def _select(selector: Any, tree: PyTree, is_leaf: Any) -> Selection:
+    if is_leaf is not None and not callable(is_leaf):
+        raise TypeError(
+            f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
+            "tree. For several, write tree_map(map_only(kind)(func), tree, other)."
+        )
+    return Selection(tree, (), is_leaf, _test(selector))
+
+
+class _Selective:
+    """What `map_only` makes. A map does the selecting itself, so that is_leaf and ties hold."""
+
+    def __init__(self, func: Callable[..., Any], test: Test) -> None:
+        if not tracing():
+            functools.update_wrapper(self, func)
+        self.func = func
+        self.test = test
+
+    def __call__(self, value: Any, *rests: Any) -> Any:
+        if can_open(type(value)) and lookup(type(value)) is None:
+            return _map(self.func, Selection(value, rests, None, self.test), False)
+        return self.func(value, *rests) if self.test(value) else value
+
+
+def _with_test(func: Any) -> tuple[Callable[..., Any], Test | None]:
+    return (func.func, func.test) if type(func) is _Selective else (func, None)
+
+
+def _map(func: Any, selection: Selection, keep_ties: bool, paths: Any = None) -> PyTree:
+    """Call a function on each row of a selection, and build the tree of its results."""
+    columns = selection.columns
+    firsts = dict(ties.equal_rows(columns)) if keep_ties else {}
+    results: list[Any] = []
+    try:
+        for arguments in zip(*columns) if paths is None else zip(paths, *columns):  # noqa: B905
+            if firsts and len(results) in firsts:
+                results.append(_reused(results, firsts[len(results)], columns))
+            else:
+                results.append(func(*arguments))
+    except Exception as error:
+        selection.failed(error, len(results))
+        raise
+    return selection.rebuild(results)
+
+
+def _reused(results: list[Any], first: int, columns: ties.Columns) -> Any:
+    """The next result. Where an argument was passed through, each place keeps its own object."""
+    for column in columns:
+        if column[first] is results[first]:
+            return column[len(results)]
+    return results[first]
+
+
+def _map_in_place(func: Any, selection: Selection, keep_ties: bool) -> None:
+    """Call a function on each row of a selection, or once for each element if ties are kept."""
+    columns = selection.columns
+    repeats, overlapping, conflict = ties.in_place(columns) if keep_ties else ((), (), None)
+    if conflict is not None:
+        _refuse_conflict(selection, *conflict)
+    skipped, targets = set(repeats), columns[0]
+    backups = {row: Backup(targets[row]) for row in overlapping if can_change(targets[row])}
+    for row, arguments in enumerate(zip(*columns)):  # noqa: B905
+        try:
+            if row in backups:
+                backups[row].restore()
+            if row not in skipped:
+                func(*arguments)
+        except Exception as error:
+            selection.failed(error, row)
+            raise
+
+
+@untraced(ValueError)
+def _refuse_conflict(selection: Selection, first: int, second: int, column: int) -> None:
+    raise ValueError(
+        f"{where(selection.path(first))} and {where(selection.path(second))} are tied in tree 1, "
+        f"but tree {column + 1} (rests[{column - 1}]) has different things there, so they cannot "
+        "be updated once. Build that tree with keep_ties=True, or pass keep_ties=False here to "
+        "visit both places. Nothing has been changed."
+    )

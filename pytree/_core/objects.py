@@ -1,37 +1,103 @@
-"""Reading and setting what an object holds, past any code of its class."""
+"""Reading and making objects past any code of their class, and describing one for a message."""
 
 import dataclasses
+import enum
 import functools
 import gc
 import sys
 import types
-from collections import UserList, defaultdict, deque
-from collections.abc import Iterator, Mapping
-from typing import Any
+import weakref
+from collections import OrderedDict, UserList, UserString, defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple
 
 from .._text import SCALARS, class_name, clip, looks_like_array, printable, short_dtype
+from .engine.compiling import run_while_tracing, tracing
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
 
 SEQUENCES = (list, tuple, deque, UserList)
+_TEXTS = (str, bytes, bytearray, memoryview, range, UserString)  # sequences that hold no objects
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
-# Filled in by typing, attrs and flax. Like a cached property, they would be stale in a new object.
-_CACHES = ("__orig_class__", "_attrs_cached_hash", "_hash")
+_BASES: tuple[Any, ...] = (OrderedDict, dict, list, tuple, deque, types.SimpleNamespace, object)
+_WRITTEN_IN_C = 1 << 8  # the flag of an immutable type
+
+
+class _Layout(NamedTuple):
+    """What a class declares about its instances' attributes. It refers to no class."""
+
+    slots: tuple[tuple[str, int], ...]  # each with the position of its class in the MRO
+    caches: tuple[str, ...]  # absent until they are asked for
+    hashes: tuple[str, ...]  # None until the object is hashed
+
+
+_layouts: weakref.WeakKeyDictionary[type, _Layout] = weakref.WeakKeyDictionary()
+
+
+def _assigned_by(function: Any) -> list[str]:
+    """The attributes that a function sets, by a statement or through `object.__setattr__`."""
+    import dis  # here, to keep `import pytree` quick
+
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return []
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "STORE_ATTR"]
+    if "__setattr__" in code.co_names:
+        names += [name for name in code.co_consts if name in code.co_names]
+    return names
+
+
+def _is_mentioned_by_a_constructor(cls: type, name: str) -> bool:
+    codes = [getattr(vars(base).get("__init__"), "__code__", None) for base in cls.__mro__]
+    return any(name in code.co_names + code.co_consts for code in codes if code is not None)
+
+
+@run_while_tracing
+def _layout(cls: type) -> _Layout:
+    known = _layouts.get(cls)
+    if known is not None:
+        return known
+    slots: dict[str, int] = {}
+    caches: list[str] = []
+    # What `__hash__` assigns is its cache. That starts as None, or else as absent.
+    assigned = _assigned_by(cls.__hash__)
+    hashes = [name for name in assigned if _is_mentioned_by_a_constructor(cls, name)]
+    caches += [name for name in assigned if name not in hashes]
+    for position, base in reversed(list(enumerate(cls.__mro__))):
+        has_slots = vars(base).get("__slots__") or base in (defaultdict, functools.partial)
+        fields = [field.name for field in vars(base).get("__attrs_attrs__", ())]
+        for name, member in vars(base).items():
+            if isinstance(member, functools.cached_property):
+                caches.append(name)
+            elif has_slots and type(member) is types.MemberDescriptorType:
+                slots[name] = position
+                if "__attrs_attrs__" in vars(base) and name not in fields + hashes:
+                    caches.append(name)  # attrs turns each cached_property into a slot
+    slots.pop("__vectorcalloffset__", None)
+    layout = _layouts[cls] = _Layout(tuple(slots.items()), tuple(caches), tuple(hashes))
+    return layout
 
 
 def _slots(cls: type) -> dict[str, Any]:
-    return {
-        name: member
-        for base in cls.__mro__[::-1]
-        if base.__dict__.get("__slots__") or base is defaultdict or base is functools.partial
-        for name, member in base.__dict__.items()
-        if type(member) is types.MemberDescriptorType and name != "__vectorcalloffset__"
-    }
+    return {name: cls.__mro__[position].__dict__[name] for name, position in _layout(cls).slots}
+
+
+def slot_names(cls: type) -> list[str]:
+    """The attributes that an instance keeps outside its `__dict__`, less caches."""
+    layout = _layout(cls)
+    return [name for name, _ in layout.slots if name not in layout.caches]
+
+
+def cached_hashes(cls: type) -> tuple[str, ...]:
+    """The attributes in which a class's own `__hash__` keeps its result."""
+    return _layout(cls).hashes
 
 
 def attributes(obj: Any) -> dict[str, Any]:
-    """An object's own attributes, in slots or not, less those that only cache something."""
-    cls, found = type(obj), {}
-    for name, slot in _slots(cls).items():
+    """An object's own attributes, in slots or not, with what its class declares a cache emptied."""
+    cls = type(obj)
+    layout = _layout(cls)
+    found = {}
+    for name, slot in _slots(cls).items() if layout.slots else ():
         try:  # noqa: SIM105 (torch.compile traces this)
             found[name] = slot.__get__(obj)
         except AttributeError:
@@ -39,15 +105,18 @@ def attributes(obj: Any) -> dict[str, Any]:
     if cls.__dictoffset__ and obj.__dict__ is not obj:
         found.update(obj.__dict__)
     return {
-        name: None if name in _CACHES[1:] and type(value) is int else value
+        name: None if name in layout.hashes else value
         for name, value in found.items()
-        if type(name) is str and name != _CACHES[0]
-        if not isinstance(getattr(cls, name, None), functools.cached_property)
+        if type(name) is str and name not in layout.caches
     }
 
 
 def set_attributes(obj: Any, values: Mapping[str, Any]) -> Any:
     """Give an object these attributes, and return it. No setter runs."""
+    if tracing():  # which loses what is written to the __dict__ of an OrderedDict
+        for name, value in values.items():
+            object.__setattr__(obj, name, value)
+        return obj
     slots = _slots(type(obj))
     for name, value in values.items():
         if name in slots:
@@ -65,10 +134,53 @@ def assemble(cls: type, values: dict[str, Any]) -> Any:
     return obj
 
 
+def builtin_base(cls: type) -> Any:
+    """The built-in type that holds the items of a class's instances, or `object`."""
+    return next(base for base in _BASES if issubclass(cls, base))
+
+
+@run_while_tracing
+def is_reachable(cls: type) -> bool:
+    """Whether all the state of an instance is in its items and attributes."""
+    if cls is object or issubclass(cls, enum.Enum):
+        return False
+    return not any(
+        base.__flags__ & _WRITTEN_IN_C or isinstance(vars(base).get("__new__"), type(len))
+        for base in cls.__mro__
+        if base not in (*_BASES, defaultdict, Generic)
+    )
+
+
+def builtin_items(obj: Any, base: Any) -> Any:
+    """The dict or list of items that an object's built-in base holds, or None."""
+    if issubclass(base, dict):
+        return dict(base.items(obj))
+    if base in (list, tuple, deque):
+        return list(obj) if tracing() else list(base.__iter__(obj))
+    return None
+
+
+def add_items(obj: Any, base: Any, items: Any, maxlen: int | None) -> None:
+    """The inverse of `builtin_items`, for a mutable object that `base.__new__` has just made."""
+    if issubclass(base, dict):
+        for key, value in items.items():
+            base.__setitem__(obj, key, value)
+    elif base is deque:
+        deque.__init__(obj, items, maxlen)
+    elif base is list and tracing():  # which cannot call a method of list itself
+        obj.extend(items)
+    elif base is list:
+        list.extend(obj, items)
+
+
+def _is_namespace(cls: type) -> bool:
+    namespace = getattr(sys.modules.get("argparse"), "Namespace", ())
+    return issubclass(cls, (types.SimpleNamespace, namespace))
+
+
 def _field_names(obj: Any) -> list[str] | None:
     cls = type(obj)
-    namespace = getattr(sys.modules.get("argparse"), "Namespace", ())
-    if isinstance(obj, (types.SimpleNamespace, namespace)) or hasattr(cls, "__pydantic_fields__"):
+    if _is_namespace(cls) or hasattr(cls, "__pydantic_fields__"):
         return [*vars(obj), *(getattr(obj, "__pydantic_extra__", None) or ())]
     if dataclasses.is_dataclass(cls):
         return [field.name for field in dataclasses.fields(cls)]
@@ -76,9 +188,27 @@ def _field_names(obj: Any) -> list[str] | None:
     return None if fields is None else [field.name for field in fields]
 
 
+def is_array(value: Any) -> bool:
+    """Whether a value is any library's array, or stands for one. NumPy's scalars are numbers."""
+    cls = type(value)
+    if not (hasattr(cls, "shape") and hasattr(cls, "dtype")):
+        return False
+    return not issubclass(cls, getattr(sys.modules.get("numpy"), "generic", ()))
+
+
 def is_container_like(obj: Any) -> bool:
-    """Whether a value is a mapping, a sequence or a record, registered or not."""
+    """Whether `contents` can list a value: a mapping, a usual sequence or a record."""
     return isinstance(obj, (Mapping, *SEQUENCES)) or _field_names(obj) is not None
+
+
+@run_while_tracing
+def is_data_class(cls: type) -> bool:
+    """Whether a class is a mapping, a sequence or a record, and not a module or the like."""
+    if issubclass(cls, (*_TEXTS, enum.Enum, getattr(sys.modules.get("torch.nn"), "Module", ()))):
+        return False
+    marks = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__")
+    is_record = _is_namespace(cls) or any(hasattr(cls, mark) for mark in marks)
+    return is_record or issubclass(cls, (Mapping, Sequence))
 
 
 def contents(obj: Any) -> tuple[list[KeyEntry], list[Any]] | None:
@@ -92,6 +222,38 @@ def contents(obj: Any) -> tuple[list[KeyEntry], list[Any]] | None:
         return positions(len(obj)), list(obj)
     names = [name for name in _field_names(obj) or () if hasattr(obj, name)]
     return [GetAttrKey(name) for name in names], [getattr(obj, name) for name in names]
+
+
+def held_values(obj: Any) -> list[Any]:
+    """The items and attributes that an object holds now, less scalars. Nothing lazy is read."""
+    cls = type(obj)
+    if cls is list or cls is tuple:
+        values = obj
+    elif cls is dict or cls is types.MappingProxyType:
+        values = obj.values()
+    else:
+        items = builtin_items(obj, builtin_base(cls)) or ()
+        values = [*(items.values() if type(items) is dict else items), *attributes(obj).values()]
+    return [value for value in values if type(value) not in SCALARS]
+
+
+def same_value(left: Any, right: Any) -> bool:
+    """Whether one value can stand for another. Unlike `==`, it takes arrays, NaN and -0.0."""
+    if left is right:
+        return True
+    if type(left) is not type(right) or looks_like_array(left):
+        return False
+    if isinstance(left, (float, complex)) or hasattr(left, "dtype"):
+        return repr(left) == repr(right)
+    ours, theirs = contents(left), contents(right)
+    if ours is not None and theirs is not None:
+        (keys, values), (other_keys, other_values) = ours, theirs
+        pairs = zip(values, other_values, strict=False)
+        return keys == other_keys and all(same_value(a, b) for a, b in pairs)
+    try:
+        return bool(left == right)
+    except (ValueError, RuntimeError):  # there are arrays inside
+        return False
 
 
 def is_value(obj: Any) -> bool:

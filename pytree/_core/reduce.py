@@ -7,18 +7,20 @@ from .engine import errors
 from .flatten import tree_flatten
 from .map import Fn, Types
 from .nodes import IsLeaf, PyTree
+from .selecting import Selection
 
 _NO_INITIAL: Any = object()
 
 
-def _any_gives(answer: bool, kinds: Types, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
-    leaves, spec = tree_flatten(tree, is_leaf)
-    for number, leaf in enumerate(leaves):
+def _any_gives(answer: bool, kinds: Types | None, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
+    test = None if kinds is None else lambda x: isinstance(x, kinds)
+    selection = Selection(tree, (), is_leaf, test)
+    for row, leaf in enumerate(selection.columns[0]):
         try:
-            if isinstance(leaf, kinds) and bool(pred(leaf)) is answer:
+            if bool(pred(leaf)) is answer:
                 return True
         except Exception as error:
-            errors.failed_leaf(error, spec._nodes, number, tree)
+            selection.failed(error, row)
             raise
     return False
 
@@ -45,7 +47,7 @@ def tree_all(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
         :func:`tree_all_only` tests leaves of some types, and :func:`tree_any` asks the other
         question.
     """
-    return not _any_gives(False, object, pred, tree, is_leaf)
+    return not _any_gives(False, None, pred, tree, is_leaf)
 
 
 def tree_any(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -70,11 +72,13 @@ def tree_any(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
         :func:`tree_any_only` tests leaves of some types, and :func:`tree_all` asks the other
         question.
     """
-    return _any_gives(True, object, pred, tree, is_leaf)
+    return _any_gives(True, None, pred, tree, is_leaf)
 
 
 def tree_all_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     """Return whether ``pred`` holds for every leaf of the given types.
+
+    It finds arrays inside leaves as :func:`tree_map_only` does.
 
     Args:
         type_or_types: A type, or a tuple or union of types. Other leaves are passed over.
@@ -101,6 +105,8 @@ def tree_all_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLe
 
 def tree_any_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     """Return whether ``pred`` holds for some leaf of the given types.
+
+    It finds arrays inside leaves as :func:`tree_map_only` does.
 
     Args:
         type_or_types: A type, or a tuple or union of types. Other leaves are passed over.

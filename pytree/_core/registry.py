@@ -5,25 +5,27 @@ import sys
 import threading
 import warnings
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .._text import name_of
 from .nodes import (
     BUILTINS,
     NAMEDTUPLE,
+    ConstantDef,
     Context,
     FlattenFn,
     FlattenWithKeysFn,
     FromDumpableContextFn,
+    NamedTupleDef,
     Node,
     NodeDef,
+    Options,
     PrettyFn,
     ToDumpableContextFn,
     UnflattenFn,
-    node_keys,
-    public_context,
 )
+from .nodes import default_name as default_name
 from .objects import describe
 from .tuples import is_namedtuple_class
 
@@ -55,6 +57,7 @@ LEAVES: dict[type, LeafDef] = {}
 # The classes under each serialized name. The last is the newest, and it owns the name.
 NAMES: dict[str, list[Any]] = {nodedef.name: [kind] for kind, nodedef in BUILTINS.items()}
 LOCK = threading.RLock()
+_UNKNOWN = NodeDef(object, lambda obj: ([], None), lambda children, context: None)
 
 
 def lookup(cls: Any) -> NodeDef | None:
@@ -83,21 +86,21 @@ def require(cls: Any) -> NodeDef:
     return nodedef
 
 
-def spec_keys(node: Node) -> list[Any]:
-    """The keys of a node's children, as far as a spec tells them."""
+def definition_of(node: Node) -> NodeDef:
+    """The definition of a node's type. One that is no longer registered has an opaque context."""
     kind, _, _ = node
-    return node_keys(node, lookup(kind))
+    return lookup(kind) or _UNKNOWN
+
+
+def spec_keys(node: Node) -> Sequence[Any]:
+    """The keys of a node's children, as far as a spec tells them."""
+    return definition_of(node).keys(node)
 
 
 def spec_context(node: Node) -> Context:
     """A node's context as users see it."""
-    kind, _, context = node
-    return public_context(kind, context, lookup(kind))
-
-
-def default_name(cls: type) -> str:
-    """The serialized name of a class that was given none."""
-    return f"{cls.__module__}.{cls.__qualname__}"
+    _, _, context = node
+    return definition_of(node).public_context(context)
 
 
 def check_options(cls: Any, name: Any, **functions: Any) -> str:
@@ -219,13 +222,21 @@ def unregister_pytree_node(cls: type) -> None:
 C = TypeVar("C", bound=type)
 
 
-class Options(NamedTuple):
-    """What every way to register takes."""
-
-    name: str | None = None
-    to_dumpable: ToDumpableContextFn | None = None
-    from_dumpable: FromDumpableContextFn | None = None
-    pretty: PrettyFn | None = None
+def checked_options(cls: type, options: Options) -> Options:
+    """The options of a registration, checked, and with their defaults filled in."""
+    name = check_options(
+        cls,
+        options.name,
+        to_dumpable_context=options.to_dumpable,
+        from_dumpable_context=options.from_dumpable,
+        pretty_fn=options.pretty,
+    )
+    if (options.to_dumpable is None) != (options.from_dumpable is None):
+        raise ValueError(
+            f"Give {name_of(cls)} both to_dumpable_context and from_dumpable_context, or neither."
+        )
+    pretty = options.pretty or (_call_tree_pretty if hasattr(cls, "tree_pretty") else None)
+    return options._replace(name=name, pretty=pretty)
 
 
 def define(
@@ -235,24 +246,11 @@ def define(
     options: Options,
     flatten_with_keys: FlattenWithKeysFn | None = None,
 ) -> NodeDef:
-    """A checked NodeDef."""
-    name = check_options(
-        cls,
-        options.name,
-        flatten_with_keys_fn=flatten_with_keys,
-        to_dumpable_context=options.to_dumpable,
-        from_dumpable_context=options.from_dumpable,
-        pretty_fn=options.pretty,
-    )
+    """A checked definition of a class by its functions."""
+    check_options(cls, None, flatten_with_keys_fn=flatten_with_keys)
     if not (callable(flatten) and callable(unflatten)):
         raise TypeError(f"flatten_fn and unflatten_fn for {name_of(cls)} must be callable.")
-    if (options.to_dumpable is None) != (options.from_dumpable is None):
-        raise ValueError(
-            f"Give {name_of(cls)} both to_dumpable_context and from_dumpable_context, or neither."
-        )
-    pretty = options.pretty or (_call_tree_pretty if hasattr(cls, "tree_pretty") else None)
-    dumping = (options.to_dumpable, options.from_dumpable)
-    return NodeDef(cls, flatten, unflatten, None, flatten_with_keys, name, *dumping, pretty)
+    return NodeDef(cls, flatten, unflatten, checked_options(cls, options), flatten_with_keys)
 
 
 def _call_tree_pretty(obj: Any) -> Any:
@@ -261,8 +259,9 @@ def _call_tree_pretty(obj: Any) -> Any:
 
 def unless_namedtuple(nodedef: NodeDef) -> NodeDef:
     """A namedtuple class keeps the rule of all namedtuples, and takes only a name and a hook."""
-    rule = NAMEDTUPLE if is_namedtuple_class(nodedef.type) else nodedef
-    return rule._replace(name=nodedef.name, pretty=nodedef.pretty)
+    if is_namedtuple_class(nodedef.type):
+        return NamedTupleDef(Options(nodedef.name, pretty=nodedef.pretty))
+    return nodedef
 
 
 def register_again(cls: type, nodedef: NodeDef) -> None:
@@ -368,7 +367,7 @@ def register_constant(
         :func:`field` makes one field static, and :func:`is_constant_class` tells such classes.
     """
     options = Options(serialized_type_name, to_dumpable_context, from_dumpable_context, pretty_fn)
-    nodedef = define(cls, lambda obj: ([], obj), lambda _, obj: obj, options)
+    nodedef = ConstantDef(cls, checked_options(cls, options))
     kind: Any = cls
     by_value = kind.__eq__ is not object.__eq__ or issubclass(cls, enum.Enum)
     if not by_value or kind.__hash__ in (None, object.__hash__):
@@ -376,7 +375,7 @@ def register_constant(
             f"A constant needs its own __eq__ and __hash__, and {name_of(cls)} lacks "
             f"{'__hash__' if by_value else '__eq__'}. @dataclass(frozen=True) writes both."
         )
-    register_again(cls, nodedef._replace(constant=True))
+    register_again(cls, nodedef)
     return cls
 
 

@@ -1,24 +1,22 @@
 """TreeSpec: a thin class around one flat tuple of nodes."""
 
-import enum
-import importlib
-import sys
-from collections import defaultdict, deque, namedtuple
+from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._text import name_of
-from .carried import Carried
+from .._arrays.libraries import loaded
 from .engine import errors
 from .engine.choice import engine, python
 from .engine.compiling import traced_as, tracing
 from .engine.spec_text import structure_text
-from .nodes import DICTS, Context, Node, Nodes, NoKey, PyTree, dict_keys, subtree_end
+from .nodes import DICTS, Context, Node, Nodes, PyTree, WithAttributes, dict_keys, subtree_end
 from .objects import describe
-from .registry import lookup, spec_context
-from .tuples import is_namedtuple_class, structseq
+from .registry import definition_of, lookup, spec_context
+from .tuples import structseq
 
-_PICKLE_VERSION = 1
+# The one place where the core reaches up: `_interop.torch` puts here its two functions that convert
+# between our nodes and torch's specs.
+TORCH_BRIDGE: dict[str, Callable[[Any], Any]] = {}
 _LEAF = (None, 0, None)
 
 
@@ -33,7 +31,8 @@ class TreeSpec:
 
     Specs come from :func:`tree_flatten` and :func:`tree_structure`. They are immutable, and can be
     compared, hashed, copied and pickled. Two specs are equal when their containers have the same
-    classes, sizes and contexts, so the order of a dict's keys counts.
+    classes, sizes and contexts, so the order of a dict's keys counts. A spec also equals torch's
+    spec of the same tree.
 
     Args:
         type: The class of the root, ``collections.namedtuple`` for any namedtuple, or ``None``
@@ -295,17 +294,18 @@ class TreeSpec:
             RuntimeError: torch is too old.
 
         Example:
-            >>> pytree.tree_structure({"a": 0}).to_torch().unflatten([1])
+            >>> spec = pytree.tree_structure({"a": 0}).to_torch()
+            >>> torch.utils._pytree.tree_unflatten([1], spec)
             {'a': 1}
 
         See Also:
             :func:`tree_unflatten` and the other functions take torch's specs as they are.
         """
-        return _to_torch(self._nodes)
+        return TORCH_BRIDGE["to_spec"](self._nodes)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
-            return NotImplemented
+            return self == as_spec(other) if is_torch_spec(other) else NotImplemented
         if self._num_leaves != other._num_leaves:
             return False
         try:
@@ -321,16 +321,16 @@ class TreeSpec:
         return f"TreeSpec({structure_text(self._nodes)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The constructor's own terms, so that the layout of nodes is free to change.
-        rows = [node and constructor_args(node) for node in self._nodes]
-        return TreeSpec, (None, None, ()), (_PICKLE_VERSION, rows)
+        rows = [node and _pickled_row(node) for node in self._nodes]
+        version = 2 if any(row and len(row) > 3 for row in rows) else 1
+        return TreeSpec, (None, None, ()), (version, rows)
 
     def __setstate__(self, state: Any) -> None:
         try:
             version, rows = state
-            if version != _PICKLE_VERSION:
+            if version not in (1, 2):
                 raise ValueError(f"it has format {version!r}, which needs a newer pytree.")
-            nodes = tuple([None if row is None else make_node(*row) for row in rows])
+            nodes = tuple([None if row is None else _unpickled_node(*row) for row in rows])
             if subtree_end(nodes, 0) != len(nodes):
                 raise ValueError("it holds more than one tree.")
         except (TypeError, ValueError, IndexError) as error:
@@ -342,7 +342,8 @@ PyTreeSpec = TreeSpec
 
 
 def _traced_equal(left: TreeSpec, right: object) -> bool:
-    return isinstance(right, TreeSpec) and left._nodes == right._nodes
+    is_spec = isinstance(right, TreeSpec) or is_torch_spec(right)
+    return is_spec and left._nodes == as_spec(right)._nodes
 
 
 # On a small spec even a call to tracing() shows, so __eq__ does without it.
@@ -387,7 +388,7 @@ def as_spec(spec: Any) -> TreeSpec:
         raise TypeError(
             f"Expected a TreeSpec, as tree_structure returns, but got {describe(spec)}."
         )
-    return from_nodes(_from_torch(spec))
+    return from_nodes(TORCH_BRIDGE["to_nodes"](spec))
 
 
 def treespec_leaf() -> TreeSpec:
@@ -501,95 +502,24 @@ def make_node(kind: Any, context: Context, arity: int) -> Node:
     if type(arity) is not int or arity < 0:
         raise ValueError(f"A node cannot have {describe(arity)} children.")
     nodedef = lookup(kind)
-    if kind is list or kind is tuple:
-        fits, wanted = context is None, "None"
-    elif kind is defaultdict:
-        wanted = "[default_factory, keys], with one distinct key for each child"
-        factory, keys = context if _is_sequence(context, 2) else (None, "")
-        fits = _are_keys(keys, arity) and (factory is None or callable(factory))
-        context = fits and (factory, tuple(keys))
-    elif kind in DICTS and arity and isinstance(context, enum.Enum):
-        fits, context = True, (NoKey(context),) * arity
-    elif kind in DICTS:
-        fits, wanted = _are_keys(context, arity), "a list with one distinct key for each child"
-        context = fits and tuple(context)
-    elif kind is deque:
-        wanted = "None or a maxlen that holds the children"
-        fits = context is None or (type(context) is int and arity <= context < 2**63)
-    elif kind is namedtuple:
-        wanted = "a namedtuple class with one field for each child"
-        fits = is_namedtuple_class(context) and len(context._fields) == arity
-    elif nodedef is not None and nodedef.fields is not None:
-        wanted = f"[field names, names of None fields] for the fields {nodedef.fields.order}"
-        fits = _are_fields(context, arity)
-        context = fits and tuple([tuple(part) for part in context])
-    elif nodedef is not None and nodedef.has_extra_attributes:
-        wanted = "what the context of one of its specs gives"
-        fits = type(context) is Carried and len(context.keys(arity)) == arity
-    else:
-        fits, wanted = True, ""
-    if not fits:
-        raise ValueError(f"The context of a {name_of(kind)} of size {arity} must be {wanted}.")
-    return kind, arity, context
-
-
-def _is_sequence(value: Any, length: int | None = None) -> bool:
-    return isinstance(value, (list, tuple)) and length in (None, len(value))
-
-
-def _are_keys(keys: Any, count: int) -> bool:
-    try:
-        return _is_sequence(keys, count) and len(set(keys)) == count
-    except TypeError:
-        return False
-
-
-def _are_fields(context: Any, arity: int) -> bool:
-    if not (_is_sequence(context) and len(context) in (2, 4) and all(map(_is_sequence, context))):
-        return False
-    present, absent, static, values = [*context, (), ()][:4]
-    names = [*present, *absent, *static]
-    sizes_fit = len(present) == arity and len(static) == len(values)
-    return sizes_fit and all(type(name) is str for name in names) and _are_keys(names, len(names))
-
-
-TORCH = "torch.utils._pytree"
-
-# The one place where the core reaches up: `TreeSpec.to_torch` must share our classes with torch
-# first. `_interop.torch_registry` sets it.
-share_classes: Callable[[], None] = lambda: None  # noqa: E731
+    return kind, arity, context if nodedef is None else nodedef.checked_context(context, arity)
 
 
 def is_torch_spec(spec: Any) -> bool:
     """Whether a value is one of torch's specs."""
-    return isinstance(spec, getattr(sys.modules.get(TORCH), "TreeSpec", ()))
+    return isinstance(spec, loaded("torch.utils._pytree", "TreeSpec"))
 
 
-def _from_torch(spec: Any) -> Nodes:
-    """The nodes of one of torch's specs."""
-    constants = getattr(sys.modules[TORCH], "CONSTANT_NODES", ())
-    nodes: list[Node | None] = []
-    pending = [spec]
-    while pending:
-        spec = pending.pop()
-        context = spec.unflatten([]) if spec.type in constants else spec.context
-        nodes.append(None if spec.is_leaf() else make_node(spec.type, context, spec.num_children))
-        pending += reversed(spec.children() if hasattr(spec, "children") else spec.children_specs)
-    return nodes
+def _pickled_row(node: Node) -> tuple[Any, ...]:
+    """The constructor's own terms, so that the layout of nodes is free to change."""
+    _, _, context = node
+    if isinstance(context, WithAttributes):
+        return *constructor_args(node), context.attributes
+    return constructor_args(node)
 
 
-def _to_torch(nodes: Nodes) -> Any:
-    """The inverse of `_from_torch`."""
-    module = importlib.import_module(TORCH)
-    share_classes()
-    stack, leaf = [], module.tree_structure(0)
-    for node in reversed(nodes):
-        if node is None:
-            stack.append(leaf)
-            continue
-        kind, context, arity = constructor_args(node)
-        if kind in getattr(module, "CONSTANT_NODES", ()):
-            stack.append(module.tree_structure(context))
-        else:
-            stack.append(module.TreeSpec(kind, context, [stack.pop() for _ in range(arity)]))
-    return stack[0]
+def _unpickled_node(kind: Any, public: Context, arity: int, attributes: Any = None) -> Node:
+    node = kind, arity, context = make_node(kind, public, arity)
+    if attributes is None:
+        return node
+    return kind, arity, definition_of(node).with_attributes(context, dict(attributes))

@@ -1,26 +1,27 @@
 """Reading and writing torch's registry."""
 
+import importlib
 import sys
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from .._arrays.libraries import is_too_old, require_recent
 from .._core import registry, spec
-from .._core.engine.children import child_keys, split
 from .._core.keys import MappingKey, SequenceKey, label
-from .._core.nodes import NodeDef, public_context
+from .._core.nodes import ConstantDef, Node, NodeDef, Nodes, Options
+from .exporting import Exact, Exporter
 
-MODULE = spec.TORCH
+MODULE = "torch.utils._pytree"
+_CXX = "torch.utils._cxx_pytree"
 # Every private name that sharing needs. Without them, classes just stay on this side.
 NEEDED = (
     "SUPPORTED_NODES",
     "SUPPORTED_SERIALIZED_TYPES",
     "SERIALIZED_TYPE_TO_PYTHON_TYPE",
     "NO_SERIALIZED_TYPE_NAME_FOUND",
-    "_private_register_pytree_node",
 )
 
-_exported: set[type] = set()
+_exported: dict[type, Exporter] = {}
 
 
 def _loaded() -> Any:
@@ -38,18 +39,24 @@ def _adapt(cls: Any) -> NodeDef:
     if name is None or name == getattr(module, "NO_SERIALIZED_TYPE_NAME_FOUND", None):
         name = registry.default_name(cls)
     if cls in getattr(module, "CONSTANT_NODES", ()):
-        return NodeDef(cls, lambda obj: ([], obj), lambda _, obj: obj, name=name, constant=True)
-    return NodeDef(
-        cls,
-        theirs.flatten_fn,
-        theirs.unflatten_fn,
-        None,
-        getattr(theirs, "flatten_with_keys_fn", None),
+        return ConstantDef(cls, Options(name))
+    is_torch_tuple = issubclass(cls, tuple) and cls.__module__.startswith("torch")
+    options = Options(
         name,
         getattr(dumping, "to_dumpable_context", None),
         getattr(dumping, "from_dumpable_context", None),
-        _pretty_tuple if issubclass(cls, tuple) and cls.__module__.startswith("torch") else None,
+        _pretty_tuple if is_torch_tuple else None,
     )
+    unflatten = _size if cls is sys.modules["torch"].Size else theirs.unflatten_fn
+    keyed = getattr(theirs, "flatten_with_keys_fn", None)
+    return NodeDef(cls, theirs.flatten_fn, unflatten, options, keyed)
+
+
+def _size(children: Any, _: None) -> Any:
+    """A torch.Size, which torch itself rebuilds as a tuple. It can hold only integers."""
+    torch = sys.modules["torch"]
+    are_sizes = all(type(child) in (int, torch.SymInt) for child in children)
+    return torch.Size(children) if are_sizes else tuple(children)
 
 
 def _pretty_tuple(obj: Any) -> Any:
@@ -64,8 +71,9 @@ def _named(name: str) -> type | None:
     return None if name == unnamed else table.get(name)
 
 
-def _torch_key(module: Any, key: Any) -> Any:
+def _torch_key(key: Any) -> Any:
     """torch.export accepts only torch's own three key classes."""
+    module = sys.modules[MODULE]
     if isinstance(key, SequenceKey):
         return module.SequenceKey(key.idx)
     if isinstance(key, MappingKey):
@@ -79,34 +87,36 @@ def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
         load_context,  # late, for a quick import
     )
 
-    def flatten(obj: Any) -> tuple[list[Any], Any]:
-        (_, _, context), children = split(obj, nodedef)
-        return children, public_context(cls, context, nodedef)
+    exporter = _exported[cls] = Exporter(nodedef, _torch_key, as_lists=True)
 
-    def flatten_with_keys(obj: Any) -> tuple[list[Any], Any]:
-        children, context = flatten(obj)
-        keys = child_keys(obj, (cls, len(children), context), nodedef)
-        return [(_torch_key(module, k), c) for k, c in zip(keys, children, strict=True)], context
+    def dump(context: Any) -> Any:
+        own = context.context if type(context) is Exact else context
+        return dump_context(nodedef, nodedef.public_context(own) if own is not context else own)
 
-    def unflatten(children: Iterable[Any], context: Any) -> Any:
-        return nodedef.unflatten(list(children), context)
+    def load(data: Any) -> Any:
+        context = load_context(nodedef, data)
+        return exporter.theirs(context) if nodedef.has_extra_attributes else context
 
-    # The public function would also register with optree, which cannot be undone from here.
-    _exported.add(cls)
-    module._private_register_pytree_node(
+    module.register_pytree_node(
         cls,
-        flatten,
-        unflatten,
+        exporter.flatten,
+        exporter.unflatten,
         serialized_type_name=nodedef.name,
-        to_dumpable_context=lambda context: dump_context(nodedef, context),
-        from_dumpable_context=lambda data: load_context(nodedef, data),
-        flatten_with_keys_fn=flatten_with_keys,
+        to_dumpable_context=dump,
+        from_dumpable_context=load,
+        flatten_with_keys_fn=exporter.flatten_with_keys,
     )
 
 
 def _withdraw(module: Any, cls: type) -> None:
-    _exported.discard(cls)
+    del _exported[cls]
     module.SUPPORTED_NODES.pop(cls, None)
+    # torch's C++ registry is optree's. Until that is imported, classes wait for it in a list.
+    waiting = getattr(module, "_cxx_pytree_pending_imports", [])
+    waiting[:] = [(arguments, options) for arguments, options in waiting if arguments[0] is not cls]
+    if _CXX in sys.modules:
+        with suppress(ValueError):  # it never had the class
+            sys.modules["optree"].unregister_pytree_node(cls, namespace="torch")
     name = getattr(module.SUPPORTED_SERIALIZED_TYPES.pop(cls, None), "serialized_type_name", "")
     if module.SERIALIZED_TYPE_TO_PYTHON_TYPE.get(name) is cls:
         del module.SERIALIZED_TYPE_TO_PYTHON_TYPE[name]
@@ -138,6 +148,44 @@ def share() -> None:
                 _export(module, cls, nodedef)
 
 
+def _to_nodes(theirs: Any) -> Nodes:
+    """The nodes of one of torch's specs."""
+    constants = getattr(sys.modules[MODULE], "CONSTANT_NODES", ())
+    nodes: list[Node | None] = []
+    pending = [theirs]
+    while pending:
+        one = pending.pop()
+        context = one.unflatten([]) if one.type in constants else one.context
+        if one.is_leaf():
+            nodes.append(None)
+        elif type(context) is Exact:
+            nodes.append((one.type, one.num_children, context.context))
+        else:
+            nodes.append(spec.make_node(one.type, context, one.num_children))
+        pending += reversed(one.children() if hasattr(one, "children") else one.children_specs)
+    return nodes
+
+
+def _to_spec(nodes: Nodes) -> Any:
+    """The inverse of `_to_nodes`."""
+    module = importlib.import_module(MODULE)
+    share()
+    stack, leaf = [], module.tree_structure(0)
+    for node in reversed(nodes):
+        if node is None:
+            stack.append(leaf)
+            continue
+        kind, arity, context = node
+        if kind in getattr(module, "CONSTANT_NODES", ()):
+            stack.append(module.tree_structure(context))
+            continue
+        public = (
+            _exported[kind].theirs(context) if kind in _exported else registry.spec_context(node)
+        )
+        stack.append(module.TreeSpec(kind, public, [stack.pop() for _ in range(arity)]))
+    return stack[0]
+
+
 registry.SOURCES.append(registry.Source(MODULE, "SUPPORTED_NODES", _adapt, _named))
 registry.LISTENERS.append(_listen)
-spec.share_classes = share
+spec.TORCH_BRIDGE.update(to_nodes=_to_nodes, to_spec=_to_spec)

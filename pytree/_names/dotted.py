@@ -1,12 +1,16 @@
 """Between a tree and a flat dict of dotted names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from .._core.carried import can_open
+from .._core.engine.compiling import run_while_tracing
 from .._core.flatten import tree_leaves_with_path
 from .._core.keys import dotted, where
 from .._core.nodes import IsLeaf, PyTree
 from .._core.objects import describe
+from .._core.registry import lookup
+from .._text import class_name
 from .places import near_matches
 
 Patterns: TypeAlias = str | Iterable[str] | None
@@ -19,28 +23,74 @@ def _patterns(given: Patterns) -> list[str]:
     return patterns
 
 
-def _selected(flat: dict[str, Any], include: Patterns, exclude: Patterns) -> dict[str, Any]:
+@run_while_tracing
+def _select(
+    names: tuple[str, ...],
+    include: tuple[str, ...] | None,
+    exclude: tuple[str, ...],
+    separator: str,
+) -> tuple[str, ...]:
+    by_part: dict[str, list[str]] = {}
+    for name in names if separator else ():
+        for part in set(name.split(separator)):
+            by_part.setdefault(part, []).append(name)
+
+    def matching(patterns: tuple[str, ...]) -> set[str]:
+        found: set[str] = set()
+        for pattern in patterns:
+            # A name that matches has each of the pattern's literal parts, so few need a look.
+            parts = pattern.split(separator) if separator and "[" not in pattern else ()
+            literal = [by_part.get(p, []) for p in parts if "*" not in p and "?" not in p]
+            own = _matches(min([names, *literal], key=len), pattern, separator)
+            if not own:
+                raise KeyError(_no_match(names, pattern, separator))
+            found.update(own)
+        return found
+
+    chosen = (set(names) if include is None else matching(include)) - matching(exclude)
+    return tuple([name for name in names if name in chosen])
+
+
+def _matches(names: Sequence[str], pattern: str, separator: str) -> list[str]:
+    """The names that fit a pattern, or lie below a name that does."""
     from fnmatch import fnmatchcase  # here, to keep `import pytree` quick
 
-    chosen = set(flat) if include is None else set()
-    for pattern in _patterns(include):
-        names = [name for name in flat if fnmatchcase(name, pattern)]
-        if not names:
-            # The usual slip is a part of a name, with no star around it.
-            wider = f"*{pattern.strip('*')}*"
-            part = [name for name in flat if fnmatchcase(name, wider)]
-            hint = f" A pattern must fit the whole name, as {describe(wider)} would."
-            raise KeyError(
-                f"No name matches {describe(pattern)}.{hint if part else ''}"
-                + (near_matches(pattern, part or flat) or f" Some names: {describe([*flat][:3])}.")
-            )
-        chosen.update(names)
-    dropped = _patterns(exclude)
-    return {
-        name: leaf
-        for name, leaf in flat.items()
-        if name in chosen and not any(fnmatchcase(name, pattern) for pattern in dropped)
-    }
+    below = pattern + separator if separator else None
+    found = [name for name in names if name == pattern or (below and name.startswith(below))]
+    if any(mark in pattern for mark in "*?["):
+        found += [name for name in names if fnmatchcase(name, pattern)]
+        found += [name for name in names if below and fnmatchcase(name, below + "*")]
+    return found
+
+
+def _no_match(names: Sequence[str], pattern: str, separator: str) -> str:
+    # The usual slip is a part of a name, with no star around it.
+    wider = f"*{pattern.strip('*')}*"
+    similar = _matches(names, wider, separator)
+    hint = f" A pattern must fit the whole name, as {describe(wider)} would." if similar else ""
+    offer = near_matches(pattern, similar or names) or f" Some names: {describe([*names[:3]])}."
+    return f"No name matches {describe(pattern)}.{hint}{offer}"
+
+
+def select_names(
+    names: Iterable[str], include: Patterns, exclude: Patterns, separator: str = "."
+) -> list[str]:
+    """The names that the patterns of `tree_to_dict` keep, in their order."""
+    included = None if include is None else tuple(_patterns(include))
+    return list(_select(tuple(names), included, tuple(_patterns(exclude)), separator))
+
+
+def _refuse_closed(tree: Any) -> None:
+    """Refuse a root that is one leaf although it holds the arrays that were surely meant."""
+    if lookup(type(tree)) is not None:
+        return
+    if callable(getattr(type(tree), "state_dict", None)):
+        fix = "Pass its .state_dict()."
+    elif can_open(type(tree)):
+        fix = f"Call pytree.register_container({class_name(tree)})."
+    else:
+        return
+    raise TypeError(f"A {class_name(tree)} is a single leaf, so it has no names inside. {fix}")
 
 
 def tree_to_dict(
@@ -54,18 +104,19 @@ def tree_to_dict(
     """Return a flat dict from each leaf's dotted name to the leaf.
 
     Args:
-        tree: Any value. One that is not a registered container is a single leaf.
+        tree: A container, such as a ``state_dict``.
         separator: What joins the parts of a name.
         is_leaf: Where it returns true, the value counts as one leaf and is not opened.
-        include: Keep only the names that match this ``fnmatch`` pattern, or one of several. A
-            pattern must fit the whole name, and ``*`` crosses dots.
-        exclude: Then leave out the names that match this pattern, or one of several.
+        include: Keep only what this name or ``fnmatch`` pattern selects, or one of several. It
+            selects each name that it fits whole, and all below that name. ``*`` crosses dots.
+        exclude: Then leave out what this name or pattern selects, or one of several.
 
     Returns:
         A new dict, from left to right. An empty container has no leaves, and so no entry.
 
     Raises:
-        KeyError: A pattern in ``include`` matches nothing. The message offers near matches.
+        KeyError: A pattern matches nothing. The message offers near matches.
+        TypeError: ``tree`` is a module, or another object that hides its content.
         ValueError: Two leaves would have the same name. The message gives both paths.
         RecursionError: The tree contains itself, or is too deep.
 
@@ -73,12 +124,14 @@ def tree_to_dict(
         >>> tree = {"layers": [{"w": 1, "b": 0}, {"w": 2}]}
         >>> pytree.tree_to_dict(tree)
         {'layers.0.w': 1, 'layers.0.b': 0, 'layers.1.w': 2}
-        >>> pytree.tree_to_dict(tree, include="*.w", exclude="layers.0.*")
+        >>> pytree.tree_to_dict(tree, include="*.w", exclude="layers.0")
         {'layers.1.w': 2}
 
     See Also:
         :func:`tree_update` puts any part of it back, and :func:`tree_from_dict` nests it.
     """
+    if is_leaf is None or not is_leaf(tree):
+        _refuse_closed(tree)
     pairs = tree_leaves_with_path(tree, is_leaf)
     flat: dict[str, Any] = {}
     for path, leaf in pairs:
@@ -90,7 +143,9 @@ def tree_to_dict(
                 f"{describe(name)}. Rename a key, or pass another separator."
             )
         flat[name] = leaf
-    return flat if include is None and exclude is None else _selected(flat, include, exclude)
+    if include is None and exclude is None:
+        return flat
+    return {name: flat[name] for name in select_names(flat, include, exclude, separator)}
 
 
 def tree_from_dict(flat: Mapping[str, Any], *, separator: str = ".") -> dict[str, Any]:
@@ -124,9 +179,11 @@ def tree_from_dict(flat: Mapping[str, Any], *, separator: str = ".") -> dict[str
             raise TypeError(f"A dotted name is a str, but one key is {describe(name)}.")
         node, parts = root, name.split(separator)
         for depth, part in enumerate(parts, 1):
-            if part not in node:
-                node[part] = value if depth == len(parts) else {}
-                made |= {} if depth == len(parts) else {id(node[part]): name}
+            if part not in node and depth == len(parts):
+                node[part] = value
+            elif part not in node:
+                node[part] = {}
+                made[id(node[part])] = name
             elif depth == len(parts) or id(node[part]) not in made:
                 other = made.get(id(node[part]), separator.join(parts[:depth]))
                 raise ValueError(

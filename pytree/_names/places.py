@@ -9,6 +9,7 @@ from .._core.objects import describe
 from .._text import clip
 
 _Keyed: TypeAlias = tuple[Sequence[Any], Sequence[Any]]
+NOTHING: Any = object()
 _SEARCHED = 200_000  # names, for near matches
 
 
@@ -67,11 +68,21 @@ class Finder:
     def __init__(
         self, root: Any, branches: Callable[[Any], _Keyed | None], separator: str = "."
     ) -> None:
-        self.root, self.branches, self.separator = _Found(root), branches, separator
+        self.root = _Found(root)
+        self.branches = branches
+        self.separator = separator
+        self._stems: dict[tuple[int, bool], dict[str, list[_Found]]] = {}
         self._tables: dict[tuple[int, bool], tuple[dict[str, list[_Found]], list[int]]] = {}
 
     def find(self, name: Any) -> Any:
         """The node that a name stands for, or a `Group` of nodes."""
+        found = self.search(name)
+        if found is NOTHING:
+            raise KeyError(self._unknown(name))
+        return found
+
+    def search(self, name: Any) -> Any:
+        """`find`, or `NOTHING`."""
         if not isinstance(name, (str, tuple, list)):
             raise TypeError(f"Expected a dotted name or a key path, not {describe(name)}.")
         if isinstance(name, str):
@@ -80,7 +91,8 @@ class Finder:
         else:
             keys, found = [from_foreign_key(key) for key in name], [self.root]
             for key in keys:
-                alike = [c for at in found for c in self._table(at, True)[0].get(label(key), ())]
+                tables = [self._table(at, True)[0] for at in found]
+                alike = [child for table in tables for child in table.get(label(key), ())]
                 found = [child for child in alike if child.key == key]
             searches = [(keystr(keys), False)]
         # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
@@ -94,7 +106,7 @@ class Finder:
         for text, simple in searches:
             if group := self._group(text, simple, name):
                 return group
-        raise KeyError(self._unknown(name))
+        return NOTHING
 
     def _table(self, at: _Found, simple: bool) -> tuple[dict[str, list[_Found]], list[int]]:
         """A container's children by the text of their keys, and the lengths of those texts."""
@@ -117,7 +129,8 @@ class Finder:
         for at, start in reached:
             table, lengths = self._table(at, simple)
             for length in lengths:
-                if (end := start + length) > len(name):
+                end = start + length
+                if end > len(name):
                     break
                 for child in table.get(name[start:end], ()):
                     if end == len(name):
@@ -126,18 +139,29 @@ class Finder:
                         reached.append((child, end + len(separator)))
         return found, reached
 
+    def _by_stem(self, at: _Found, simple: bool) -> dict[str, list[_Found]]:
+        """A container's children, under each start of their keys that ends in a separator."""
+        if (id(at), simple) not in self._stems:
+            stems: dict[str, list[_Found]] = {}
+            for text, (child, *_) in self._table(at, simple)[0].items():
+                is_dotted = self.separator and isinstance(getattr(child.key, "key", None), str)
+                stem = ""
+                for part in text.split(self.separator)[:-1] if is_dotted else ():
+                    stem += part + self.separator
+                    stems.setdefault(stem, []).append(child)
+            self._stems[id(at), simple] = stems
+        return self._stems[id(at), simple]
+
     def _group(self, text: str, simple: bool, name: Any) -> Group:
         group = Group()
         for at, start in self._named(text, simple)[1]:
             # The text of a key ends in a quote and a bracket.
             stem = (text[start:] if simple else text[start:-2]) + self.separator
-            for own, (child, *_) in self._table(at, simple)[0].items():
-                key = getattr(child.key, "key", None)
-                if self.separator and own.startswith(stem) and isinstance(key, str):
-                    rest = key.split(self.separator, stem.count(self.separator))[-1]
-                    if rest in group:
-                        raise ValueError(f"{describe(name)} names two places. Use a key path.")
-                    group[rest] = child.node
+            for child in self._by_stem(at, simple).get(stem, ()):
+                rest = child.key.key.split(self.separator, stem.count(self.separator))[-1]
+                if rest in group:
+                    raise ValueError(f"{describe(name)} names two places. Use a key path.")
+                group[rest] = child.node
         return group
 
     def _unknown(self, name: Any) -> str:

@@ -1,19 +1,15 @@
 """Replacing parts of a tree by name."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from .._core.engine.children import FlattenedNode, expand
-from .._core.engine.compiling import tracing
 from .._core.engine.walk import Branches, visit_all
 from .._core.keys import where
-from .._core.nodes import IsLeaf
-from .._core.objects import attributes, describe, set_attributes
+from .._core.nodes import IsLeaf, Node
+from .._core.objects import describe
 from .._core.spec import from_nodes
-from .._core.tuples import is_namedtuple_instance
 from .dotted import tree_to_dict
-from .get import key_get
 from .places import Finder, Group, Outline
 
 T = TypeVar("T")
@@ -25,7 +21,7 @@ def tree_update(
     """Return a copy of a tree with some leaves or subtrees replaced.
 
     The containers are new, and the leaves that you do not replace are shared with ``tree``.
-    A ``state_dict`` keeps its ``_metadata``.
+    They are rebuilt as a map rebuilds them.
 
     Args:
         tree: The tree to start from. It is not changed.
@@ -62,18 +58,19 @@ def tree_update(
     visit_all(tree, visit)
     outline = Outline([None if level is None else level.keys for _, level in rows])
     values = _by_place(updates, outline, separator)
-    nodes, leaves, with_attributes, number = [], [], [], 0
+    nodes: list[Node | None] = []
+    leaves = []
+    number = 0
     while number < len(rows):
-        obj, level = (values[number], None) if number in values else rows[number]
-        if level is None:
-            leaves.append(obj)
-        elif (type(obj) is OrderedDict or is_namedtuple_instance(obj)) and not tracing():
-            with_attributes += [number] if attributes(obj) else []
-        nodes.append(None if level is None else level.node)
-        number = outline.ends[number] if level is None else number + 1
+        obj, level = rows[number]
+        if number in values or level is None:
+            nodes.append(None)
+            leaves.append(values.get(number, obj))
+            number = outline.ends[number]
+        else:
+            nodes.append(level.node)
+            number += 1
     result: T = from_nodes(nodes).unflatten(leaves)
-    for number in with_attributes:
-        set_attributes(key_get(result, tuple(outline.path(number))), attributes(rows[number][0]))
     return result
 
 

@@ -6,7 +6,7 @@ from helpers import ROOT
 
 SOURCE = (ROOT / "pytree/_core/engine/native.c").read_text(encoding="utf-8")
 # Slots that the manual lets any caller read.
-SLOTS = {"tp_call", "tp_dict", "tp_getattro", "tp_init", "tp_iter", "tp_name", "tp_new"}
+SLOTS = {"tp_dictoffset", "tp_getattro", "tp_iter", "tp_new"}
 
 
 def test_no_private_or_unstable_name_and_no_field_of_an_object():

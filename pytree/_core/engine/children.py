@@ -1,13 +1,12 @@
 """One level of a tree: taking a container apart, and matching one against a node."""
 
-from collections import deque, namedtuple
+from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._text import class_name, error_needing_path, looks_like_array, name_of
-from ..carried import Carried
-from ..keys import GetAttrKey, from_foreign_key
-from ..nodes import BUILTINS, DICTS, IsLeaf, Node, NodeDef, dict_keys, node_keys
+from ..keys import from_foreign_key
+from ..nodes import DICTS, IsLeaf, Node, NodeDef, dict_keys, node_class
 from ..objects import describe
 from ..registry import lookup
 
@@ -67,18 +66,15 @@ def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
 def split(obj: Any, nodedef: NodeDef) -> tuple[Node, list[Any]]:
     """A container's node, and its children in a new list."""
     result: Any = nodedef.flatten(obj)
-    is_ours = nodedef.fields is not None or nodedef.type in BUILTINS
-    children, context = result if is_ours else checked_pair(type(obj), result)
+    children, context = checked_pair(type(obj), result) if type(nodedef) is NodeDef else result
     return (nodedef.type, len(children), context), children
 
 
 def child_keys(obj: Any, node: Node, nodedef: NodeDef) -> Sequence[Any]:
     """The key of each child of a container."""
-    _, arity, _ = node
-    if nodedef.fields is not None and arity == len(nodedef.fields.keys):
-        return nodedef.fields.keys
     if nodedef.flatten_with_keys is None:
-        return node_keys(node, nodedef)
+        return nodedef.keys(node)
+    _, arity, _ = node
     return checked_keys(type(obj), nodedef.flatten_with_keys(obj), arity)
 
 
@@ -118,11 +114,7 @@ def expand(obj: Any, is_leaf: IsLeaf = None) -> FlattenedNode | None:
 
 def entries(obj: Any, nodedef: NodeDef) -> FlattenedNode:
     """A container as people read it: a dataclass gives all its fields, static and None included."""
-    if nodedef.fields is None:
-        return flatten_one_level(obj, nodedef)
-    names = nodedef.fields.order
-    keys, values = [GetAttrKey(name) for name in names], [getattr(obj, name) for name in names]
-    return FlattenedNode((nodedef.type, len(names), None), keys, values)
+    return FlattenedNode(*nodedef.entries(*flatten_one_level(obj, nodedef)))
 
 
 def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None:
@@ -138,13 +130,10 @@ def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None
         return found if len(found) == arity else None
     if nodedef is None or nodedef.type is not kind:
         return None
-    if kind is namedtuple and type(obj) is not context:
+    if kind is namedtuple and type(obj) is not node_class(node):
         return None
-    (_, size, other), children = split(obj, nodedef)
-    same = size == arity and (kind is deque or other is context or other == context)
-    return children if same else reordered(context, other, children) if size == arity else None
-
-
-def reordered(context: Any, other: Any, children: Sequence[Any]) -> list[Any] | None:
-    """The children of a container whose context differs, if that is only in the order of keys."""
-    return context.in_order(other, children) if type(context) is Carried else None
+    other, children = split(obj, nodedef)
+    _, size, other_context = other
+    if size == arity and (other_context is context or other_context == context):
+        return children
+    return nodedef.reordered(node, other, children)

@@ -53,3 +53,40 @@ def untraced(raises: type[Exception] | None = None) -> Callable[[Callable[P, R]]
         return call
 
     return decorate
+
+
+def run_while_tracing(function: Callable[P, R]) -> Callable[P, R]:
+    """Have torch.compile call a function of classes or strings, and keep its result as a constant.
+
+    This is the mark that torch.compiler.assume_constant_result sets.
+    """
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+class ByIdentity:
+    """A dict whose keys are compared with `is`, and kept alive.
+
+    A trace searches a list instead, because `id()` would tie the graph to these very objects.
+    """
+
+    def __init__(self) -> None:
+        self._pairs: dict[int, tuple[Any, Any]] = {}
+
+    def _key(self, obj: Any) -> int:
+        if not tracing():
+            return id(obj)
+        for key, (known, _) in self._pairs.items():
+            if known is obj:
+                return key
+        return len(self._pairs)
+
+    def __contains__(self, obj: Any) -> bool:
+        return self._key(obj) in self._pairs
+
+    def __getitem__(self, obj: Any) -> Any:
+        _, value = self._pairs[self._key(obj)]
+        return value
+
+    def __setitem__(self, obj: Any, value: Any) -> None:
+        self._pairs[self._key(obj)] = obj, value

@@ -1,26 +1,22 @@
 """The words for a failed walk. The engines only say where they stopped, and call these."""
 
-from collections import namedtuple
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from ..._text import class_name, clip, listed
-from ..carried import Carried
 from ..keys import SequenceKey, where
 from ..nodes import (
-    DICTS,
     MAX_DEPTH,
     Node,
     Nodes,
     arities,
-    dict_keys,
     node_class,
     preorder,
     type_name,
 )
 from ..objects import describe
-from ..registry import spec_keys
+from ..registry import definition_of, spec_keys
 from .children import FlattenedNode, expand, holds_array
 from .compiling import untraced
 from .spec_text import settings, structure_text
@@ -60,6 +56,12 @@ def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
             tree = None
         path.append(key)
     return path
+
+
+def path_to_leaf(nodes: Nodes, number: int, tree: Any) -> list[Any]:
+    """The path of a leaf, given how many leaves come before it."""
+    indices = [index for index, node in enumerate(nodes) if node is None]
+    return path_to(nodes, indices[number], tree)
 
 
 def _path_along(trail: Sequence[Any], steps: Sequence[Any]) -> list[Any]:
@@ -107,8 +109,7 @@ def failed_unflatten(error: Exception, nodes: Nodes, index: int) -> None:
 @untraced()
 def failed_leaf(error: Exception, nodes: Nodes, number: int, tree: Any) -> None:
     """Locate an error from a function that was given leaf `number`."""
-    index = [index for index, node in enumerate(nodes) if node is None][number]
-    add_path(error, path_to(nodes, index, tree), "processing the leaf")
+    add_path(error, path_to_leaf(nodes, number, tree), "processing the leaf")
 
 
 @untraced()
@@ -146,15 +147,15 @@ def refuse_arrays(error: Exception, nodes: Nodes, path: Sequence[Any]) -> None:
 
 def _names(node: Node) -> Sequence[Any] | None:
     """The keys of a container that is matched by key."""
-    kind, _, context = node
-    return dict_keys(node) if kind in DICTS else context.names if type(context) is Carried else None
+    _, _, context = node
+    return definition_of(node).names(context)
 
 
 def _holding(node: Node | None, other: Node | None) -> str:
     """What one side of a mismatch holds, in the terms in which it differs from the other."""
     if node is None:
         return "a leaf"
-    kind, arity, _ = node
+    _, arity, _ = node
     text = f"{clip(type_name(node), 40)} of size {arity:,}"
     if other is None:
         return text
@@ -169,7 +170,7 @@ def _holding(node: Node | None, other: Node | None) -> str:
         if cls is not other_cls:
             again = ", which defined it twice" if cls.__module__ == other_cls.__module__ else ""
             return f"{text}, a different class of that name (from {cls.__module__}{again})"
-        if kind is not namedtuple and (extra := ", ".join(settings(node))):
+        if extra := ", ".join(settings(node)):
             return f"{text}, with {extra}"
     return text
 

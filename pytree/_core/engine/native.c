@@ -41,10 +41,10 @@
 #define TYPE(obj) ((PyObject *)Py_TYPE(obj))
 #define SLOT(pointer, count) (((uintptr_t)(pointer) * 0x9E3779B97F4A7C15u >> 40) % (count))
 
-enum { NODE_TYPE, NODE_ARITY, NODE_CONTEXT };                         /* nodes.Node */
-enum { DEF_TYPE, DEF_FLATTEN, DEF_UNFLATTEN, DEF_FIELDS, DEF_KEYED }; /* nodes.NodeDef */
-enum { F_NAMES, F_STATIC, F_ARGUMENTS, F_KEYS, F_INIT, F_NODE };      /* nodes.Fields */
-enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the context of Fields */
+enum { NODE_TYPE, NODE_ARITY, NODE_CONTEXT };                                   /* nodes.Node */
+enum { DEF_TYPE, DEF_FLATTEN, DEF_UNFLATTEN, DEF_FIELDS, DEF_KEYED, DEF_KEYS }; /* NodeDef.for_c */
+enum { F_NAMES, F_STATIC, F_ORDER, F_INIT, F_NODE, F_IN_DICT };                 /* fields.Fields */
+enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES }; /* the context of Fields */
 
 /* ---- Module state ---- */
 
@@ -57,12 +57,12 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
     X(CORE "keys", SequenceKey) X(CORE "keys", MappingKey) X(CORE "keys", GetAttrKey) \
     X(CORE "registry", SOURCES) X(CORE "registry", NODES) X(CORE "registry", lookup) \
     X(CORE "registry", require) X(CHILDREN, checked_pair) X(CHILDREN, checked_keys) \
-    X(CHILDREN, check_static) X(CHILDREN, reordered) X(ERRORS, too_deep) X(ERRORS, mismatched) \
+    X(CHILDREN, check_static) X(CHILDREN, match) X(ERRORS, too_deep) X(ERRORS, mismatched) \
     X(ERRORS, failed_flatten) X(ERRORS, failed_unflatten) X(ERRORS, failed_leaf) \
-    X(ERRORS, failed_match) X(ERRORS, miscounted)
+    X(ERRORS, failed_match) X(ERRORS, miscounted) X(CORE "nodes", add_attributes)
 #define STRINGS(X) \
-    X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(__new__) X(__init__) \
-    X(_tuple_new) X(__spec__) X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
+    X(default_factory) X(maxlen) X(_fields) X(_make) X(_asdict) X(for_c) X(restore) \
+    X(_nodes) X(_num_leaves) X(idx) X(key) X(name)
 #define DECLARE_IMPORT(module, name) PyObject *name;
 #define DECLARE_STRING(name) PyObject *str_##name;
 
@@ -70,7 +70,7 @@ enum { PRESENT, ABSENT, STATIC_NAMES, STATIC_VALUES };                /* the con
 typedef STACK(PyObject *) Vec;
 
 /* A tuple of names and what has been made from them: any of the others may be NULL. */
-typedef enum { NAMES, DICT_NODE, BLANK_DICT, MAPPING_KEYS, ATTRIBUTE_KEYS, PARTS } Part;
+typedef enum { NAMES, DICT_NODE, MAPPING_KEYS, ATTRIBUTE_KEYS, PARTS } Part;
 typedef PyObject *Shape[PARTS];
 
 typedef struct {
@@ -194,11 +194,9 @@ typedef struct {
     Kind kind;
     Py_ssize_t arity;        /* that of the latest node */
     Py_ssize_t made;         /* how many nodes have been put in `nodes` */
-    vectorcallfunc invoke;   /* how to call its unflatten function, once that has been needed */
     PyObject *cls;           /* owned, as are the rest */
-    PyObject *def;           /* the NodeDef of a CUSTOM class */
+    PyObject *def;           /* `for_c` of the NodeDef of a CUSTOM class */
     PyObject *fields;        /* the names of a NAMED one */
-    PyObject *maker;         /* see find_maker */
     PyObject *nodes[RECENT]; /* the latest ones, which the next instance may share */
 } Class;
 
@@ -219,7 +217,6 @@ typedef struct Call {
     STACK(Frame) frames;
     STACK(Class) classes;
     PyObject *leaf_types[LEAF_TYPES]; /* borrowed from `classes` */
-    PyObject *list;                   /* owned: what the latest unflatten function was given */
 } Call;
 
 static Call *discard(Call *c) {
@@ -229,7 +226,7 @@ static Call *discard(Call *c) {
     return NULL;
 }
 
-static int refuse(int sound) {
+static int bad_arguments(int sound) {
     if (!sound) PyErr_SetString(PyExc_TypeError, "wrong arguments for the C engine");
     return !sound;
 }
@@ -241,7 +238,8 @@ static inline Call *begin(PyObject *module) {
     if (!c) return (Call *)PyErr_NoMemory();
 #define START(stack) if (!RESERVE(c->stack, 8)) return discard(c);
     STACKS(START)
-    c->s = s, c->until_signal_check = SIGNAL_CHECK_INTERVAL;
+    c->s = s;
+    c->until_signal_check = SIGNAL_CHECK_INTERVAL;
     return c;
 }
 
@@ -249,12 +247,11 @@ static PyObject *finish(Call *c, PyObject *result) {
     Py_ssize_t room = 0;
     c->until_signal_check = SIGNAL_CHECK_INTERVAL;
 #define DROP(stack) release(c->stack.at, c->stack.size);
-#define EMPTY(stack) c->stack.size = 0, room += c->stack.room;
+#define EMPTY(stack) room += c->stack.room; c->stack.size = 0;
     OWNING(DROP)
-    Py_CLEAR(c->list);
     for (Class *known = c->classes.at; known < c->classes.at + c->classes.size; known++) {
         c->leaf_types[SLOT(known->cls, LEAF_TYPES)] = NULL;
-        release((PyObject *[]){known->cls, known->def, known->fields, known->maker}, 4);
+        release((PyObject *[]){known->cls, known->def, known->fields}, 3);
         release(known->nodes, Py_MIN(known->made, RECENT));
     }
     STACKS(EMPTY)
@@ -330,24 +327,21 @@ static inline Kind builtin_kind(State *s, PyObject *cls) {
 
 static inline int is_dict(Kind kind) { return kind == DICT || kind == ORDERED || kind == DEFAULT; }
 
-/* The fields of a namedtuple class that may be read and filled as a tuple, because no code of the
- * user's would run in iterating or making one. For any other subclass of tuple it is NULL. */
+/* The fields of a namedtuple class whose instances are just tuples: they have no attributes, and
+ * no code of the user's runs in iterating one. For any other subclass of tuple it is NULL. */
 static PyObject *plain_fields(State *s, PyTypeObject *cls) {
     if (!Py_IS_TYPE(cls, &PyType_Type) || cls->tp_iter != PyTuple_Type.tp_iter ||
-        cls->tp_init != PyTuple_Type.tp_init)
+        cls->tp_dictoffset)
         return NULL;
-    PyObject *parts[] = {s->str___new__, s->str__fields, s->str__make, s->str__asdict};
+    PyObject *parts[] = {s->str__fields, s->str__make, s->str__asdict};
     int found = 0;
-    while (found < 4 && (parts[found] = PyObject_GetAttr((PyObject *)cls, parts[found]))) found++;
-    if (found < 4 && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
-    /* namedtuple's own __new__ is told by its globals, for functools.wraps copies its names. */
-    PyObject *home = found == 4 && PyFunction_Check(*parts) ? PyFunction_GetGlobals(*parts) : NULL;
-    int plain = home && PyTuple_CheckExact(parts[1]) && PyCallable_Check(parts[2]) &&
-                PyCallable_Check(parts[3]) && PyDict_Contains(home, s->str__tuple_new) == 1 &&
-                PyDict_Contains(home, s->str___spec__) == 0;
-    for (Py_ssize_t i = 0; plain && i < SIZE(parts[1]); i++)
-        plain = PyUnicode_CheckExact(ITEM(parts[1], i));
-    PyObject *fields = plain ? Py_NewRef(parts[1]) : NULL;
+    while (found < 3 && (parts[found] = PyObject_GetAttr((PyObject *)cls, parts[found]))) found++;
+    if (found < 3 && PyErr_ExceptionMatches(PyExc_AttributeError)) PyErr_Clear();
+    int plain = found == 3 && PyTuple_CheckExact(parts[0]) && PyCallable_Check(parts[1]) &&
+                PyCallable_Check(parts[2]);
+    for (Py_ssize_t i = 0; plain && i < SIZE(parts[0]); i++)
+        plain = PyUnicode_CheckExact(ITEM(parts[0], i));
+    PyObject *fields = plain ? Py_NewRef(parts[0]) : NULL;
     release(parts, found);
     return fields;
 }
@@ -367,17 +361,26 @@ static int is_foreign(State *s, PyObject *cls) {
     return found;
 }
 
+/* Gives a class what the engine reads of its NodeDef. Takes the reference, which may be NULL. */
+static Kind define(State *s, Class *known, PyObject *nodedef) {
+    if (!nodedef) return FAILED;
+    Kind kind = nodedef == Py_None ? LEAF : CUSTOM;
+    if (kind == CUSTOM && !(known->def = PyObject_GetAttr(nodedef, s->str_for_c))) kind = FAILED;
+    Py_DECREF(nodedef);
+    return kind;
+}
+
 /* registry.lookup, without the call in the common cases. */
 static Kind classify(State *s, Class *new) {
-    if ((new->def = Py_XNewRef(PyDict_GetItemWithError(s->NODES, new->cls)))) return CUSTOM;
+    PyObject *nodedef = PyDict_GetItemWithError(s->NODES, new->cls);
+    if (nodedef) return define(s, new, Py_NewRef(nodedef));
     if (!PyErr_Occurred() && PyType_Check(new->cls)) {
         PyTypeObject *cls = (PyTypeObject *)new->cls;
         if (PyType_HasFeature(cls, Py_TPFLAGS_TUPLE_SUBCLASS)) {
             if ((new->fields = plain_fields(s, cls))) return NAMED;
         } else if (is_foreign(s, new->cls) == 0) return LEAF;
     }
-    if (PyErr_Occurred() || !(new->def = PyObject_CallOneArg(s->lookup, new->cls))) return FAILED;
-    return new->def == Py_None ? LEAF : CUSTOM;
+    return PyErr_Occurred() ? FAILED : define(s, new, PyObject_CallOneArg(s->lookup, new->cls));
 }
 
 COLD Class *new_class(Call *c, PyObject *cls) {
@@ -455,7 +458,10 @@ COLD PyObject *remember(State *s, PyObject *names, Part part, PyObject *made) {
     if (!made || !PyTuple_CheckExact(names) || SIZE(names) > 2048) return made;
     for (Py_ssize_t i = 0; i < SIZE(names); i++)
         if (!is_name(ITEM(names, i))) return made;
-    if (part == DICT_NODE && SIZE(names)) PyObject_GC_UnTrack(names), PyObject_GC_UnTrack(made);
+    if (part == DICT_NODE && SIZE(names)) {
+        PyObject_GC_UnTrack(names);
+        PyObject_GC_UnTrack(made);
+    }
     PyObject **shape = shape_of(s, ITEMS(names), SIZE(names));
     if (!shape) {
         Shape *places = places_of(s, ITEMS(names), SIZE(names));
@@ -517,6 +523,15 @@ static inline int read_values(PyObject *dict, PyObject *keys, Vec *out) {
     return 1;
 }
 
+/* The context of an OrderedDict, which also holds its attributes if it has any. */
+static PyObject *with_attributes(State *s, PyObject *obj, PyObject *keys) {
+    PyObject *attributes = PyObject_GenericGetDict(obj, NULL);
+    if (!attributes) return NULL;
+    int has_any = PyDict_GET_SIZE(attributes) > 0;
+    Py_DECREF(attributes);
+    return has_any ? call(s->add_attributes, (PyObject *[]){obj, keys}, 2) : Py_NewRef(keys);
+}
+
 /* An OrderedDict or a deque, whose order only its own iterator knows. */
 COLD int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject **node) {
     PyObject *items = PySequence_Tuple(obj);
@@ -524,7 +539,8 @@ COLD int split_iterable(State *s, PyObject *obj, Kind kind, Vec *out, PyObject *
     int read = kind == ORDERED ? read_values(obj, items, out) : extend(out, items) < 0 ? -1 : 1;
     if (read == 0) PyErr_SetString(PyExc_RuntimeError, "OrderedDict mutated during iteration");
     if (read == 1 && node) {
-        PyObject *context = kind == DEQUE ? PyObject_GetAttr(obj, s->str_maxlen) : Py_NewRef(items);
+        PyObject *context =
+            kind == DEQUE ? PyObject_GetAttr(obj, s->str_maxlen) : with_attributes(s, obj, items);
         read = (*node = new_node(TYPE(obj), SIZE(items), context)) != NULL;
     }
     Py_DECREF(items);
@@ -602,6 +618,19 @@ COLD PyObject *fields_node(Call *c, Class *known, PyObject *obj, PyObject **valu
     return add_node(known, ITEM(known->def, DEF_TYPE), kept, context);
 }
 
+/* Whether an instance has no attribute to keep but its fields. It may say no for one that has. */
+HOT int has_only_fields(PyObject *fields, PyObject *obj) {
+    PyObject *names = ITEM(fields, F_IN_DICT);
+    if (names == Py_None) return 1;
+    PyObject *dict = PyObject_GenericGetDict(obj, NULL), *name;
+    if (!dict) return -1;
+    int same = PyDict_GET_SIZE(dict) == SIZE(names);
+    for (Py_ssize_t i = 0, position = 0; same && PyDict_Next(dict, &position, &name, NULL); i++)
+        same = name == ITEM(names, i);
+    Py_DECREF(dict);
+    return same;
+}
+
 HOT int split_fields(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **node) {
     PyObject *fields = ITEM(known->def, DEF_FIELDS);
     PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
@@ -647,15 +676,22 @@ HOT int split_custom(Call *c, Class *known, PyObject *obj, Vec *out, PyObject **
         if (extend(out, obj) < 0) return -1;
         return node ? share_node(known, SIZE(obj), c->s->namedtuple, known->cls, node) : 0;
     }
-    if (ITEM(known->def, DEF_FIELDS) != Py_None) return split_fields(c, known, obj, out, node);
+    if (ITEM(known->def, DEF_FIELDS) != Py_None) {
+        int is_plain = has_only_fields(ITEM(known->def, DEF_FIELDS), obj);
+        if (is_plain) return is_plain < 0 ? -1 : split_fields(c, known, obj, out, node);
+    }
     PyObject *pair = call(ITEM(known->def, DEF_FLATTEN), &obj, 1);
     if (pair && !is_pair(pair))
         Py_SETREF(pair, PyObject_CallFunctionObjArgs(c->s->checked_pair, known->cls, pair, NULL));
     if (!pair) return -1;
     int status = extend(out, ITEM(pair, 0));
-    if (status == 0 && node)
-        status =
-            share_node(known, out->size - start, ITEM(known->def, DEF_TYPE), ITEM(pair, 1), node);
+    PyObject *type = ITEM(known->def, DEF_TYPE), *context = ITEM(pair, 1);
+    if (status == 0 && node && ITEM(known->def, DEF_FIELDS) == Py_None) {
+        status = share_node(known, out->size - start, type, context, node);
+    } else if (status == 0 && node) { /* split_fields must not find this among the recent nodes */
+        *node = new_node(type, out->size - start, Py_NewRef(context));
+        status = *node ? 0 : -1;
+    }
     Py_DECREF(pair);
     return status;
 }
@@ -708,16 +744,17 @@ static inline PyObject *child_keys(Call *c, Kind kind, Class *known, PyObject *o
                                    Py_ssize_t arity) {
     PyObject *context = ITEM(node, NODE_CONTEXT);
     if (is_dict(kind)) return named_keys(c, keys_of(node, kind, arity), MAPPING_KEYS);
-    if (kind == CUSTOM && ITEM(known->def, DEF_FIELDS) != Py_None)
+    if (kind == NAMED && SIZE(known->fields) == arity)
+        return named_keys(c, known->fields, ATTRIBUTE_KEYS);
+    if (kind != CUSTOM) return Py_NewRef(Py_None);
+    if (ITEM(known->def, DEF_FIELDS) != Py_None)
         return named_keys(c, ITEM(context, PRESENT), ATTRIBUTE_KEYS);
-    if (kind == CUSTOM && ITEM(known->def, DEF_KEYED) != Py_None)
-        return given_keys(c, known, obj, arity);
-    if (ITEM(node, NODE_TYPE) != c->s->namedtuple) return Py_NewRef(Py_None);
-    PyObject *names =
-        kind == NAMED ? Py_NewRef(known->fields) : PyObject_GetAttr(context, c->s->str__fields);
-    int fit = names && PyTuple_Check(names) && SIZE(names) == arity;
-    if (names) Py_SETREF(names, fit ? named_keys(c, names, ATTRIBUTE_KEYS) : Py_NewRef(Py_None));
-    return names;
+    if (ITEM(known->def, DEF_KEYED) != Py_None) return given_keys(c, known, obj, arity);
+    if (ITEM(known->def, DEF_KEYS) == Py_None) return Py_NewRef(Py_None);
+    PyObject *keys = call(ITEM(known->def, DEF_KEYS), &node, 1);
+    if (keys) Py_SETREF(keys, PySequence_Tuple(keys));
+    if (keys && SIZE(keys) != arity && damaged()) Py_CLEAR(keys);
+    return keys;
 }
 
 /* One of the child_keys, borrowed. The first SequenceKeys are kept for ever, and the rest until
@@ -777,7 +814,7 @@ COLD int too_deep(Call *c) {
     return -1;
 }
 
-static int ask(Call *c, PyObject *is_leaf, PyObject *obj) {
+static int ask_is_leaf(Call *c, PyObject *is_leaf, PyObject *obj) {
     PyObject *answer = tick(c, 16) < 0 ? NULL : call(is_leaf, &obj, 1);
     int truth = answer ? PyObject_IsTrue(answer) : -1;
     Py_XDECREF(answer);
@@ -806,7 +843,7 @@ HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
         if (detail == WITH_PATHS && depth &&
             !(c->path.at[depth - 1] = key_at(c, top->obj, top->end - pending->size)))
             return -1;
-        int leaf = USUALLY(is_leaf == Py_None) ? 0 : ask(c, is_leaf, obj), failed = 0;
+        int leaf = USUALLY(is_leaf == Py_None) ? 0 : ask_is_leaf(c, is_leaf, obj), failed = 0;
         if (leaf < 0) return failed_walk(c);
         Kind kind = leaf || is_leaf_type(c, TYPE(obj)) ? LEAF : builtin_kind(c->s, TYPE(obj));
         Class *known = kind == CUSTOM ? class_of(c, TYPE(obj)) : NULL;
@@ -843,7 +880,8 @@ HOT int walk(Call *c, PyObject *tree, PyObject *is_leaf, Detail detail) {
                 return -1;
         if (run == arity) Py_DECREF(pending->at[--pending->size]);
         else {
-            depth++, start = pending->size;
+            depth++;
+            start = pending->size;
             Frame frame = {.obj = keys, .start = start, .end = start + arity};
             if (!APPEND(c->frames, frame) || move_reversed(leaves, pending, arity - run) < 0)
                 return -1;
@@ -873,27 +911,12 @@ COLD int pair_up(Call *c) {
  * Each build_ function makes a container of `arity` children, which it borrows unless it says
  * that it takes them. */
 
-/* A dict to put these keys in. One of more than five is resized as it is filled, so when the very
- * same keys come a second time, a dict of them is kept, to be copied from then on. */
-COLD PyObject *blank_dict(State *s, PyObject *keys) {
-    PyObject *blank = recall(s, ITEMS(keys), SIZE(keys), BLANK_DICT);
-    if (!blank) return remember(s, keys, BLANK_DICT, Py_None), PyDict_New();
-    if (blank == Py_None) {
-        Py_SETREF(blank, PyDict_New());
-        for (Py_ssize_t i = 0; blank && i < SIZE(keys); i++)
-            if (PyDict_SetItem(blank, ITEM(keys, i), Py_None) < 0) Py_CLEAR(blank);
-        if (!remember(s, keys, BLANK_DICT, blank)) return NULL;
-    }
-    Py_SETREF(blank, PyDict_Copy(blank));
-    return blank;
-}
-
 /* Takes the children's references, even on failure. */
 HOT PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **children,
                          Py_ssize_t arity) {
     PyObject *keys = keys_of(node, kind, arity), *dict;
     if (!keys) dict = NULL;
-    else if (kind == DICT) dict = arity > 5 ? blank_dict(s, keys) : PyDict_New();
+    else if (kind == DICT) dict = PyDict_New();
     else if (kind == ORDERED) dict = PyObject_CallNoArgs(s->OrderedDict);
     else dict = PyObject_CallOneArg(s->defaultdict, ITEM(ITEM(node, NODE_CONTEXT), 0));
     objobjargproc set = kind == ORDERED ? PyObject_SetItem : PyDict_SetItem;
@@ -901,98 +924,70 @@ HOT PyObject *build_dict(State *s, PyObject *node, Kind kind, PyObject **childre
         if (dict && set(dict, ITEM(keys, i), children[i]) < 0) Py_CLEAR(dict);
         Py_DECREF(children[i]);
     }
+    if (dict && kind == ORDERED && !PyTuple_CheckExact(keys)) /* nodes.WithAttributes */
+        Py_SETREF(dict, PyObject_CallMethodOneArg(keys, s->str_restore, dict));
     return dict;
 }
 
-COLD PyObject *build_namedtuple(Call *c, PyObject *cls, PyObject **children, Py_ssize_t arity) {
-    Class *known = class_of(c, cls);
-    if (!known) return NULL;
-    if (known->kind != NAMED || SIZE(known->fields) != arity)
-        return PyObject_Vectorcall(cls, children, arity, NULL);
+/* tuple.__new__, so that no constructor changes a child. */
+static PyObject *build_namedtuple(PyObject *cls, PyObject **children, Py_ssize_t arity) {
+    /* A struct sequence, which cannot be subclassed, has more fields than a tuple has room for. */
+    unsigned long wanted = Py_TPFLAGS_TUPLE_SUBCLASS | Py_TPFLAGS_BASETYPE;
+    if ((PyType_GetFlags((PyTypeObject *)cls) & wanted) != wanted && damaged()) return NULL;
     PyObject *items = copy_tuple(children, arity), *args = items ? into_tuple(&items, 1) : NULL;
     if (args) Py_SETREF(args, PyTuple_Type.tp_new((PyTypeObject *)cls, args, NULL));
     return args;
 }
 
-/* Prepares to build a class. If it has Fields and is made in the usual way, its `maker` is the
- * __init__ to call, or True if its attributes are to be set. */
-COLD int find_maker(State *s, Class *known) {
-    if (known->kind != CUSTOM) Py_XSETREF(known->def, call(s->require, &known->cls, 1));
-    if (!known->def) return -1;
-    known->invoke = call_of(ITEM(known->def, DEF_UNFLATTEN));
-    PyObject *fields = ITEM(known->def, DEF_FIELDS), *init = NULL;
-    PyTypeObject *cls = (PyTypeObject *)known->cls;
-    if (fields == Py_None || !PyType_Check(cls) || cls->tp_new != PyBaseObject_Type.tp_new ||
-        Py_TYPE(cls)->tp_call != PyType_Type.tp_call)
-        return 0;
-    if (ITEM(fields, F_INIT) != Py_True) known->maker = Py_NewRef(Py_True);
-    else if (cls->tp_dict) init = PyDict_GetItemWithError(cls->tp_dict, s->str___init__);
-    if (init && PyFunction_Check(init)) known->maker = Py_NewRef(init);
-    return PyErr_Occurred() ? -1 : 0;
+/* Whether the next of some names is this one, which is then counted as used. */
+static inline int is_next(PyObject *names, Py_ssize_t *used, PyObject *name) {
+    if (*used == SIZE(names) || ITEM(names, *used) != name) return 0;
+    *used += 1;
+    return 1;
 }
 
-/* Whether a context names just these fields. */
-HOT int suits_fields(PyObject *fields, PyObject *context, Py_ssize_t arity) {
-    PyObject *names = ITEM(fields, F_NAMES), *statics = ITEM(fields, F_STATIC);
+/* Puts each field's value in the call's `names`. Returns 0 for a context that has anything else. */
+HOT int field_values(Call *c, PyObject *fields, PyObject *context, PyObject **children,
+                     Py_ssize_t arity) {
+    PyObject *order = ITEM(fields, F_ORDER), *statics = ITEM(fields, F_STATIC);
+    Py_ssize_t dynamic = SIZE(order) - SIZE(statics), child = 0, none = 0, held = 0;
     if (!is_tuple(context, SIZE(statics) ? 4 : 2)) return 0;
     if (SIZE(statics) && (ITEM(context, STATIC_NAMES) != statics ||
                           !is_tuple(ITEM(context, STATIC_VALUES), SIZE(statics))))
         return 0;
     PyObject *present = ITEM(context, PRESENT), *absent = ITEM(context, ABSENT);
-    if (!is_tuple(present, arity) || !is_tuple(absent, SIZE(names) - arity)) return 0;
-    for (Py_ssize_t i = 0, kept = 0; present != names && i < SIZE(names); i++) {
-        if (kept < arity && ITEM(present, kept) == ITEM(names, i)) kept++;
-        else if (i - kept == SIZE(absent) || ITEM(absent, i - kept) != ITEM(names, i)) return 0;
+    if (!is_tuple(present, arity) || !is_tuple(absent, dynamic - arity)) return 0;
+    for (Py_ssize_t i = 0; i < SIZE(order); i++) {
+        PyObject *name = ITEM(order, i), **value = &c->names.at[i];
+        if (is_next(present, &child, name)) *value = children[child - 1];
+        else if (is_next(statics, &held, name))
+            *value = ITEM(ITEM(context, STATIC_VALUES), held - 1);
+        else if (is_next(absent, &none, name)) *value = Py_None;
+        else return 0;
     }
     return 1;
-}
-
-HOT PyObject *build_fields(Call *c, Class *known, PyObject *context, PyObject **children) {
-    PyObject *fields = ITEM(known->def, DEF_FIELDS), *names = ITEM(fields, F_ARGUMENTS);
-    Py_ssize_t arity = SIZE(ITEM(context, PRESENT)), dynamic = SIZE(ITEM(fields, F_NAMES));
-    if (!RESERVE(c->names, 1 + SIZE(names))) return NULL;
-    if (arity == dynamic) Py_INCREF(names);
-    else if ((names = PySequence_Concat(ITEM(context, PRESENT), ITEM(context, ABSENT))))
-        Py_SETREF(names, PySequence_Concat(names, ITEM(fields, F_STATIC)));
-    if (!names) return NULL;
-    PyObject **values = c->names.at + 1, *init = known->maker;
-    for (Py_ssize_t i = 0; i < dynamic; i++) values[i] = i < arity ? children[i] : Py_None;
-    for (Py_ssize_t i = dynamic; i < SIZE(names); i++)
-        values[i] = ITEM(ITEM(context, STATIC_VALUES), i - dynamic);
-    PyObject *obj = PyBaseObject_Type.tp_new((PyTypeObject *)known->cls, c->s->empty, NULL);
-    if (obj && init != Py_True) { /* cls(**fields), without packing the keywords into a dict */
-        values[-1] = obj;
-        PyObject *result = call_of(init)(init, values - 1, 1, SIZE(names) ? names : NULL);
-        if (result && result != Py_None)
-            PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
-                         Py_TYPE(result)->tp_name);
-        if (result != Py_None) Py_CLEAR(obj);
-        Py_XDECREF(result);
-    }
-    for (Py_ssize_t i = 0; obj && init == Py_True && i < SIZE(names); i++)
-        if (PyObject_GenericSetAttr(obj, ITEM(names, i), values[i]) < 0) Py_CLEAR(obj);
-    Py_DECREF(names);
-    return obj;
 }
 
 HOT PyObject *build_custom(Call *c, PyObject *node, PyObject **children, Py_ssize_t arity) {
     PyObject *context = ITEM(node, NODE_CONTEXT);
     Class *known = class_of(c, ITEM(node, NODE_TYPE));
-    if (!known || (!known->invoke && find_maker(c->s, known) < 0)) return NULL;
-    if (known->maker && suits_fields(ITEM(known->def, DEF_FIELDS), context, arity))
-        return build_fields(c, known, context, children);
-    /* Few functions keep their list, so the next one can have it, as zip() does with its tuple. */
-    if (!c->list || Py_REFCNT(c->list) > 1 || PyList_GET_SIZE(c->list) != arity) {
-        Py_XSETREF(c->list, into_list(children, arity));
-        memset(children, 0, arity * sizeof *children);
-    } else
-        for (Py_ssize_t i = 0; i < arity; i++) {
-            PyObject *former = PyList_GET_ITEM(c->list, i);
-            PyList_SET_ITEM(c->list, i, children[i]);
-            children[i] = former;
-        }
-    PyObject *args[] = {c->list, context};
-    return c->list ? known->invoke(ITEM(known->def, DEF_UNFLATTEN), args, 2, NULL) : NULL;
+    if (!known) return NULL;
+    if (!known->def && define(c->s, known, call(c->s->require, &known->cls, 1)) == FAILED)
+        return NULL;
+    PyObject *fields = ITEM(known->def, DEF_FIELDS);
+    PyObject *order = fields == Py_None ? NULL : ITEM(fields, F_ORDER);
+    if (order && !RESERVE(c->names, SIZE(order))) return NULL;
+    if (order && field_values(c, fields, context, children, arity)) {
+        PyObject *obj = PyBaseObject_Type.tp_new((PyTypeObject *)known->cls, c->s->empty, NULL);
+        for (Py_ssize_t i = 0; obj && i < SIZE(order); i++)
+            if (PyObject_GenericSetAttr(obj, ITEM(order, i), c->names.at[i]) < 0) Py_CLEAR(obj);
+        return obj;
+    }
+    PyObject *list = into_list(children, arity);
+    memset(children, 0, arity * sizeof *children); /* the list has taken them */
+    if (list)
+        Py_SETREF(list, call(ITEM(known->def, DEF_UNFLATTEN), (PyObject *[]){list, context}, 2));
+    return list;
 }
 
 /* Takes the children's references, even on failure. */
@@ -1005,7 +1000,8 @@ static inline PyObject *build_one(Call *c, PyObject *node, Kind kind, PyObject *
     if (kind == DEQUE)
         return PyObject_CallFunction(type, "NO", into_tuple(children, arity), context);
     if (kind != CUSTOM) return build_dict(c->s, node, kind, children, arity);
-    if (type == c->s->namedtuple) built = build_namedtuple(c, context, children, arity);
+    if (type == c->s->namedtuple && PyType_Check(context))
+        built = build_namedtuple(context, children, arity);
     else built = build_custom(c, node, children, arity);
     release(children, arity);
     return built;
@@ -1031,11 +1027,15 @@ static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
         Py_ssize_t index = next;
         if (size == end) {
             Frame *top = &c->frames.at[--c->frames.size];
-            index = top->index, arity = end - top->start, children = values + (size = top->start);
+            index = top->index;
+            arity = end - top->start;
+            size = top->start;
+            children = values + size;
             end = c->frames.size ? top[-1].end : 1;
             kind = builtin_kind(c->s, ITEM(read = nodes[index], NODE_TYPE));
         } else if (next < count && nodes[next] == Py_None && leaf < last) {
-            next++, values[size++] = *leaf++;
+            values[size++] = *leaf++;
+            next++;
             continue;
         } else {
             if (next == count && damaged()) break;
@@ -1049,7 +1049,8 @@ static PyObject *build(Call *c, PyObject **nodes, Py_ssize_t count) {
                 end = size + arity;
                 continue;
             }
-            leaf += arity, next += arity; /* most containers hold only leaves, and need no frame */
+            leaf += arity; /* most containers hold only leaves, and need no frame */
+            next += arity;
         }
         PyObject *built = values[size++] = build_one(c, read, kind, children, arity);
         if (!built) EXPLAIN(c->s->failed_unflatten, "Nn", copy_tuple(nodes, count), index);
@@ -1078,17 +1079,16 @@ static int equal(PyObject *left, PyObject *right, int depth) {
     return same;
 }
 
-/* For two contexts that differ: sorts the last of `others` by key and returns 1, or returns 0. */
-static int reorder(Call *c, PyObject *context, PyObject *other, Py_ssize_t arity) {
-    Vec *out = &c->others;
-    Py_ssize_t start = out->size - arity;
-    PyObject *sorted = PyObject_CallFunction(c->s->reordered, "OON", context, other,
-                                             copy_tuple(out->at + start, arity));
-    if (!sorted) return -1;
-    int same = PyList_CheckExact(sorted) && PyList_GET_SIZE(sorted) == arity;
-    if (same) cut(out, start);
-    if (same && extend(out, sorted) < 0) same = -1;
-    Py_DECREF(sorted);
+/* children.match, for a container whose node is not equal to the one that is wanted. */
+COLD int match_in_python(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj) {
+    PyObject *nodedef = PyObject_CallOneArg(c->s->lookup, TYPE(obj));
+    if (!nodedef) return -1;
+    PyObject *children = call(c->s->match, (PyObject *[]){node, obj, nodedef}, 3);
+    Py_DECREF(nodedef);
+    if (!children) return -1;
+    int same = PyList_CheckExact(children) && PyList_GET_SIZE(children) == arity;
+    if (same && extend(&c->others, children) < 0) same = -1;
+    Py_DECREF(children);
     return same;
 }
 
@@ -1103,16 +1103,19 @@ static inline int match(Call *c, PyObject *node, Py_ssize_t arity, PyObject *obj
         PyObject *keys = keys_of(node, kind, arity);
         return keys ? read_values(obj, keys, out) : -1;
     }
+    if (type == c->s->namedtuple && !PyType_Check(context))
+        return match_in_python(c, node, arity, obj);
     if (TYPE(obj) != (type == c->s->namedtuple ? context : type)) return 0;
     if (own != CUSTOM) return split_builtin(c, obj, own, out, NULL) < 0 ? -1 : out->size == end;
     Class *known = class_of(c, TYPE(obj));
     if (!known || known->kind == LEAF) return known ? 0 : -1;
     if (split_custom(c, known, obj, out, &other) < 0) return -1;
     int same = ITEM(other, NODE_TYPE) == type && out->size == end;
-    if (same && (same = equal(ITEM(other, NODE_CONTEXT), context, 2)) == 0)
-        same = reorder(c, context, ITEM(other, NODE_CONTEXT), arity);
+    if (same) same = equal(ITEM(other, NODE_CONTEXT), context, 2);
     Py_DECREF(other);
-    return same;
+    if (same || !known->def || ITEM(known->def, DEF_KEYS) == Py_None) return same;
+    cut(out, end - arity); /* one of the package's own kinds, which may match by key */
+    return match_in_python(c, node, arity, obj);
 }
 
 /* Adds to `others` the subtrees at the leaves of `nodes`. `pending` has the rest, last first. */
@@ -1147,7 +1150,7 @@ static int up_to(Call *c, PyObject **nodes, Py_ssize_t count, PyObject *tree, Py
 /* ---- The module's functions ---- */
 
 static PyObject *native_leaves(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    Call *c = refuse(nargs == 2) ? NULL : begin(module);
+    Call *c = bad_arguments(nargs == 2) ? NULL : begin(module);
     if (!c) return NULL;
     int status = walk(c, args[0], args[1], ONLY_LEAVES);
     return finish(c, status < 0 ? NULL : take(&c->leaves, into_list));
@@ -1159,7 +1162,7 @@ COLD int flatten(Call *c, PyObject *tree, PyObject *is_leaf, int with_paths) {
 
 static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     PyTypeObject *cls = nargs == 4 && PyType_Check(args[3]) ? (PyTypeObject *)args[3] : NULL;
-    Call *c = refuse(cls && cls->tp_new) ? NULL : begin(module);
+    Call *c = bad_arguments(cls && cls->tp_new) ? NULL : begin(module);
     if (!c) return NULL;
     if (flatten(c, args[0], args[1], args[2] == Py_True) < 0 || (c->paths.size && pair_up(c) < 0))
         return finish(c, NULL);
@@ -1174,7 +1177,7 @@ static PyObject *native_flatten(PyObject *module, PyObject *const *args, Py_ssiz
 }
 
 static PyObject *native_unflatten(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    Call *c = refuse(nargs == 3 && PyTuple_Check(args[0])) ? NULL : begin(module);
+    Call *c = bad_arguments(nargs == 3 && PyTuple_Check(args[0])) ? NULL : begin(module);
     if (!c) return NULL;
     PyObject *list = PyList_CheckExact(args[1]) ? Py_NewRef(args[1]) : PySequence_List(args[1]);
     int status = list ? extend(&c->leaves, list) : -1;
@@ -1186,7 +1189,7 @@ static PyObject *native_unflatten(PyObject *module, PyObject *const *args, Py_ss
 }
 
 static PyObject *native_flatten_up_to(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (refuse(nargs == 3 && PyTuple_Check(args[0]))) return NULL;
+    if (bad_arguments(nargs == 3 && PyTuple_Check(args[0]))) return NULL;
     Py_ssize_t argument = PyLong_AsSsize_t(args[2]);
     Call *c = argument == -1 && PyErr_Occurred() ? NULL : begin(module);
     if (!c) return NULL;
@@ -1195,7 +1198,8 @@ static PyObject *native_flatten_up_to(PyObject *module, PyObject *const *args, P
 }
 
 /* Calls `func` on each leaf with its path, if any, and its like in each column of `others`. */
-HOT int apply(Call *c, PyObject *func, PyObject *tree, int first, Py_ssize_t rests, int rebuild) {
+static int apply(Call *c, PyObject *func, PyObject *tree, int first, Py_ssize_t rests,
+                 int rebuild) {
     Py_ssize_t width = first + 1 + rests;
     if (!RESERVE(c->names, 1 + width)) return -1; /* with a spare slot for the callee */
     PyObject **row = c->names.at + 1, **leaves = c->leaves.at;
@@ -1220,25 +1224,21 @@ HOT int apply(Call *c, PyObject *func, PyObject *tree, int first, Py_ssize_t res
 }
 
 static PyObject *native_map(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    Call *c = refuse(nargs == 6 && PyTuple_Check(args[2])) ? NULL : begin(module);
+    Call *c = bad_arguments(nargs == 6 && PyTuple_Check(args[2])) ? NULL : begin(module);
     if (!c) return NULL;
     PyObject *func = args[0], *tree = args[1], *rests = args[2];
     int with_paths = args[4] == Py_True, rebuild = args[5] == Py_True;
     int status = flatten(c, tree, args[3], with_paths);
     for (Py_ssize_t r = 0; status == 0 && r < SIZE(rests); r++)
         status = up_to(c, c->nodes.at, c->nodes.size, ITEM(rests, r), r);
-    if (status < 0) return finish(c, NULL);
-    /* The two usual maps get a loop of their own. */
-    if (!with_paths && rebuild && SIZE(rests) == 0) status = apply(c, func, tree, 0, 0, 1);
-    else if (!with_paths && rebuild && SIZE(rests) == 1) status = apply(c, func, tree, 0, 1, 1);
-    else status = apply(c, func, tree, with_paths, SIZE(rests), rebuild);
+    if (status == 0) status = apply(c, func, tree, with_paths, SIZE(rests), rebuild);
     if (status < 0) return finish(c, NULL);
     return finish(c, rebuild ? build(c, c->nodes.at, c->nodes.size) : Py_NewRef(tree));
 }
 
 static PyObject *native_equal(PyObject *Py_UNUSED(module), PyObject *const *args,
                               Py_ssize_t nargs) {
-    int same = refuse(nargs == 3) ? -1 : equal(args[0], args[1], 4);
+    int same = bad_arguments(nargs == 3) ? -1 : equal(args[0], args[1], 4);
     return same < 0 ? NULL : PyBool_FromLong(same);
 }
 

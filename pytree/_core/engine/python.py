@@ -12,7 +12,7 @@ from operator import length_hint
 from typing import Any, TypeAlias, TypeVar
 
 from ..keys import KeyPath, MappingKey, positions
-from ..nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, node_keys
+from ..nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, add_attributes
 from ..registry import lookup, require
 from . import errors
 from .children import checked_pair, child_keys, match
@@ -60,6 +60,8 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any, known: Known) -> li
                 elif cls is OrderedDict:  # whose methods an attribute can hide
                     kind, context = cls, tuple(obj)
                     children = [obj[key] for key in context]
+                    if nodes is not None and obj.__dict__:
+                        context = add_attributes(obj, context)
                 elif cls is list or cls is tuple:
                     kind, children, context = cls, tuple(obj), None
                 else:
@@ -68,10 +70,11 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any, known: Known) -> li
                     nodedef = known[cls]
                     if nodedef is None:
                         leaf_type, children = cls, None
-                    elif nodedef is NAMEDTUPLE:
+                    elif nodedef is NAMEDTUPLE and not cls.__dictoffset__:
                         kind, children, context = nodedef.type, [*obj], cls
-                    elif nodedef.fields is not None:
-                        kind, (children, context) = cls, nodedef.flatten(obj)
+                    elif type(nodedef) is not NodeDef:  # ours, whose result needs no check
+                        kind = nodedef.type
+                        children, context = nodedef.flatten(obj)
                     else:
                         kind = nodedef.type
                         children, context = checked_pair(cls, nodedef.flatten(obj))
@@ -111,16 +114,17 @@ def _walk(tree: Any, is_leaf: IsLeaf, nodes: Any, keys: Any, known: Known) -> li
 
 def _keys(obj: Any, node: Node, nodedef: NodeDef | None, made: dict[Any, Any]) -> Sequence[Any]:
     """`child_keys`, reusing the keys made so far in this walk."""
+    _, arity, context = node
     if nodedef is NAMEDTUPLE:
-        if (node[2], node[1]) not in made:
-            made[node[2], node[1]] = node_keys(node, None)
-        return made[node[2], node[1]]  # type: ignore[no-any-return]
+        if (type(obj), arity) not in made:
+            made[type(obj), arity] = NAMEDTUPLE.keys(node)
+        return made[type(obj), arity]  # type: ignore[no-any-return]
     if nodedef is not None:
         return child_keys(obj, node, nodedef)
-    if node[2] is None:
-        return positions(node[1])
+    if context is None:
+        return positions(arity)
     keys: list[Any] = []
-    for key in node[2]:
+    for key in context:
         if type(key) is not str:  # 1 and True are equal, yet different keys
             keys.append(MappingKey(key))
         else:
@@ -223,8 +227,8 @@ def _build(nodes: Nodes, values: list[Any], known: Known) -> Any:
                 built = children
             elif kind is tuple:
                 built = tuple(children)
-            elif kind is namedtuple:
-                built = context(*children)
+            elif kind is namedtuple and type(context) is type:
+                built = tuple.__new__(context, children)
             else:
                 nodedef = known.get(kind)
                 if nodedef is None:
@@ -265,7 +269,7 @@ def _up_to(nodes: Nodes, tree: Any, argument: int, known: Known) -> list[Any]:
                 cls is context and kind is namedtuple and known.get(cls) is NAMEDTUPLE
             ):
                 children = [*obj]
-            elif cls is kind or cls is context:
+            elif cls is kind or kind is namedtuple:
                 if cls not in known:
                     known[cls] = lookup(cls)
                 children = match(node, obj, known[cls])

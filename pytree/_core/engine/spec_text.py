@@ -1,15 +1,14 @@
 """A structure as text, from its nodes alone: no tree is built and no constructor runs."""
 
-from collections import defaultdict, deque, namedtuple
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
 from ..._text import printable
-from ..carried import Carried
 from ..keys import MappingKey
-from ..nodes import DICTS, Node, Nodes, arities, dict_keys, fixed_fields, preorder, type_name
+from ..nodes import DICTS, Node, Nodes, arities, dict_keys, preorder, type_name
 from ..objects import describe, prefix
-from ..registry import lookup, spec_keys
+from ..registry import definition_of, lookup, spec_keys
 
 
 def punctuation(
@@ -42,13 +41,9 @@ def punctuation(
 
 def settings(node: Node) -> list[str]:
     """What a custom node holds besides its children, as `name=value` texts."""
-    kind, _, context = node
-    if context is None or type(context) is Carried or kind in (*DICTS, deque, namedtuple):
-        return []
-    nodedef = lookup(kind)
-    if nodedef is None or nodedef.fields is None:
-        return [f"context={describe(context)}"]
-    return [f"{printable(name)}={describe(value)}" for name, value in fixed_fields(context).items()]
+    _, _, context = node
+    items = definition_of(node).static_items(context)
+    return [f"{printable(name)}={describe(value)}" for name, value in items.items()]
 
 
 def constant_text(node: Node) -> str | None:

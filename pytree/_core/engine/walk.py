@@ -42,7 +42,9 @@ def walk(
             if branch is not None:
                 path[-1], obj = branch
                 break
-            stack.pop(), trail.pop(), path.pop()
+            stack.pop()
+            trail.pop()
+            path.pop()
         else:
             return
 

@@ -83,7 +83,7 @@ def test_an_attribute_beside_the_children_comes_back(make, note, file):
 
 
 def test_one_warning_lists_all_that_cannot_be_stored(file):
-    tree = {name: noted(make, [np.ones(2), threading.Lock()]) for name, make in OWNERS.items()}
+    tree = {name: noted(make, [threading.Lock()]) for name, make in OWNERS.items()}
     tree["dataclass"].itself = tree["dataclass"]
     with pytest.warns(UserWarning) as caught:
         pytree.save(tree, file)

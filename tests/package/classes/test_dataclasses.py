@@ -42,8 +42,8 @@ def test_instances_with_different_fields_of_none():
     tree = [Keywords(a=a, b=b, c=c) for a, b, c in rows]
     paths = pytree.tree_map_with_path(lambda path, _: pytree.keystr(path), tree)
     assert [list(vars(obj).items()) for obj in (paths[0], *paths[2:])] == [
-        [("b", "[0].b"), ("c", "[0].c"), ("a", None)],
-        [("a", "[2].a"), ("c", "[2].c"), ("b", None)],
+        [("a", None), ("b", "[0].b"), ("c", "[0].c")],
+        [("a", "[2].a"), ("b", None), ("c", "[2].c")],
         [("a", "[3].a"), ("b", "[3].b"), ("c", "[3].c")],
         [("a", None), ("b", None), ("c", None)],
     ]

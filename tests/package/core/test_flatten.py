@@ -76,4 +76,7 @@ def test_an_attribute_hides_no_method_of_an_ordered_dict(name):
     setattr(tree, name, lambda *_: [7, 8])
     tree.move_to_end("a")
     assert pytree.tree_leaves(tree) == list(pytree.tree_iter(tree)) == [2, 1]
-    assert list(pytree.tree_map(max, tree, tree).items()) == [("b", 2), ("a", 1)]
+    assert list(collections.OrderedDict.items(pytree.tree_map(max, tree, tree))) == [
+        ("b", 2),
+        ("a", 1),
+    ]

@@ -110,7 +110,7 @@ def test_children_by_index():
     "state",
     [
         None,
-        (2, [None]),
+        (3, [None]),
         (1, []),
         (1, [None, None]),
         (1, [(list, None, 2), None]),

@@ -27,7 +27,7 @@ STATE = {"h.0.w": 1, "h.0.b": 2, "h.1.w": 3, "head.w": 4}
 
 
 def test_patterns():
-    assert pytree.tree_to_dict(STATE, include="h.*", exclude=["*.b", "x"]) == {
+    assert pytree.tree_to_dict(STATE, include="h.*", exclude=["*.b", "head"]) == {
         "h.0.w": 1,
         "h.1.w": 3,
     }
@@ -35,8 +35,8 @@ def test_patterns():
     assert pytree.tree_to_dict(STATE, exclude="*") == {}
     with pytest.raises(KeyError, match=r"'haed.w'.*Did you mean 'head.w'"):
         pytree.tree_to_dict(STATE, include=["*.b", "haed.w"])
-    with pytest.raises(KeyError, match=r"whole name, as '\*head\*' would"):
-        pytree.tree_to_dict(STATE, include="head")
+    with pytest.raises(KeyError, match=r"whole name, as '\*ead\*' would"):
+        pytree.tree_to_dict(STATE, include="ead")
 
 
 def test_nesting_a_flat_dict():

@@ -19,8 +19,8 @@ def test_a_namedtuple_class_that_is_changed_between_calls():
     cls = collections.namedtuple("Changed", "x y")
     tree = cls(1, 2)
     assert pytree.tree_map(same, tree) == (1, 2)
-    cls.__new__ = lambda cls, x, y: tuple.__new__(cls, (x, 10 * y))
-    assert pytree.tree_map(same, tree) == (1, 20)
+    cls._fields = ("a", "b")
+    assert pytree.tree_to_dict(tree) == {"a": 1, "b": 2}
 
 
 def test_dicts_with_the_same_keys_share_nothing():

@@ -1,0 +1,271 @@
+"""The definition of a node whose children are its fields."""
+
+import copy
+import dataclasses
+import inspect
+import sys
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from .._arrays.backups import undoing_writes
+from .._core.carried import by_key, can_open, split_attributes
+from .._core.engine.children import check_static
+from .._core.engine.compiling import tracing
+from .._core.keys import GetAttrKey
+from .._core.nodes import (
+    Context,
+    KeepsAttributes,
+    Node,
+    Options,
+    WithAttributes,
+    are_keys,
+    fixed_fields,
+    is_sequence,
+)
+from .._core.objects import (
+    assemble,
+    attributes,
+    held_values,
+    is_array,
+    set_attributes,
+    slot_names,
+)
+from .._text import name_of
+
+_GUARDED_DEPTH = 6  # containers below its fields in which a constructor's changes are undone
+
+
+class Fields(NamedTuple):
+    """What the C engine needs to read and set the fields itself. It reads these by position."""
+
+    names: tuple[str, ...]
+    static: tuple[str, ...]
+    order: tuple[str, ...]  # names and static, as they were declared
+    calls_init: bool  # torch's rules: a None gives no leaf, and the constructor makes the rest
+    node: Node  # that of an instance with no None field, less its static part
+    in_dict: tuple[str, ...] | None  # the fields in an instance's __dict__, if it may hold more
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclasses` wrote a method."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and code.co_filename == "<string>"
+
+
+def _has_setter(cls: type, name: str) -> bool:
+    member = inspect.getattr_static(cls, name, None)
+    return hasattr(type(member), "__set__") and type(member) is not types.MemberDescriptorType
+
+
+def _constructor_only_sets(cls: Any, order: Sequence[str]) -> bool:
+    """Whether calling a class does nothing but set these fields."""
+    return (
+        dataclasses.is_dataclass(cls)
+        and is_generated(cls.__init__)  # type: ignore[misc]
+        and not hasattr(cls, "__post_init__")
+        and set(order) == {field.name for field in dataclasses.fields(cls)}
+        and set(order) == set(inspect.signature(cls.__init__).parameters) - {"self"}  # type: ignore[misc]
+        and type(cls).__call__ is type.__call__
+        and (cls.__setattr__ is object.__setattr__ or is_generated(cls.__setattr__))
+    )
+
+
+class FieldsDef(KeepsAttributes):
+    """A dataclass, or any class whose fields were named.
+
+    Its context is `(children's names, names of None fields)`, followed by `(names, values)` of the
+    static fields if it has any. By torch's rules the constructor makes whatever is not a field.
+    Otherwise that is kept: as a child if it holds arrays, and else in the context.
+    """
+
+    def __init__(self, cls: type, order: Sequence[str], calls_init: bool, options: Options) -> None:
+        declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        marked = {field.name for field in declared if field.metadata.get("static")}
+        self.order = tuple([sys.intern(name) for name in order])
+        self.dynamic = tuple([name for name in self.order if name not in marked])
+        self.static = tuple([name for name in self.order if name in marked])
+        self.calls_init = calls_init
+        self.usual = (self.dynamic, ())
+        self.usual_keys = [GetAttrKey(name) for name in self.dynamic]
+        self.with_setters = [name for name in order if _has_setter(cls, name)]
+        slots = set(slot_names(cls))
+        # In a plain class, the fields are all that an instance has outside its __dict__.
+        self.is_plain = (
+            inspect.getattr_static(cls, "__new__") is vars(object)["__new__"]
+            and not self.with_setters
+            and (_constructor_only_sets(cls, order) if calls_init else slots <= set(order))
+        )
+        self.in_dict = {name for name in order if name not in slots}
+        node = (cls, len(self.dynamic), self.usual)
+        in_dict = tuple([name for name in self.order if name in self.in_dict])
+        checked = in_dict if cls.__dictoffset__ and not calls_init else None
+        self.fields = Fields(self.dynamic, self.static, self.order, calls_init, node, checked)
+        super().__init__(cls, self._flatten, self._unflatten, options)
+        if not self.is_plain:
+            self.for_c = (cls, self._flatten, self._unflatten, None, None, self.keys)
+
+    def _flatten(self, obj: Any) -> tuple[list[Any], Context]:
+        children = []
+        context: tuple[Any, ...] = self.usual
+        for name in self.dynamic:
+            child = getattr(obj, name)
+            if child is None and self.calls_init:
+                present, absent = context
+                context = (tuple([n for n in present if n != name]), (*absent, name))
+            else:
+                children.append(child)
+        if self.static:
+            context += (self.static, self._static_values(obj))
+        if self.calls_init or (self.is_plain and self._has_only_fields(obj)):
+            return children, context
+        hidden = [getattr(obj, name) for name in self.with_setters]
+        others = {
+            name: value
+            for name, value in attributes(obj).items()
+            if name not in self.order
+            if not (is_array(value) and any(value is field for field in hidden))
+        }
+        arrays, rest = split_attributes(obj, others, children)
+        context = ((*self.dynamic, *arrays), *context[1:])
+        return [*children, *arrays.values()], self.with_attributes(context, rest)
+
+    def _has_only_fields(self, obj: Any) -> bool:
+        return not self.type.__dictoffset__ or self.in_dict.issuperset(obj.__dict__)
+
+    def _static_values(self, obj: Any) -> tuple[Any, ...]:
+        values = []
+        for name in self.static:
+            value = getattr(obj, name)
+            if type(value) not in (str, int, bool) and not tracing():
+                check_static(obj, name, value)
+            values.append(value)
+        return tuple(values)
+
+    def _unflatten(self, children: Iterable[Any], context: Context) -> Any:
+        present = context[0]
+        values = {}
+        for index, child in enumerate(children):  # for a few fields, much quicker than dict(zip())
+            values[present[index]] = child
+        if context is self.usual and self.is_plain:
+            return assemble(self.type, values)
+        values.update(fixed_fields(context))
+        fields = {name: values.pop(name) for name in self.order if name in values}
+        if self.calls_init and (values or len(fields) < len(self.order) or not self.is_plain):
+            return _construct(self.type, fields | values)
+        if len(fields) < len(self.order) or (values and not self.type.__dictoffset__):
+            self._check_names([*fields, *values])
+        obj = assemble(self.type, {n: fields[n] for n in fields if n not in self.with_setters})
+        if type(context) is WithAttributes:
+            context.restore(obj)
+        if values:
+            set_attributes(obj, values)
+        for name in self.with_setters:  # last, as their former values are among the attributes
+            object.__setattr__(obj, name, fields[name])
+        return obj
+
+    def _check_names(self, names: list[str]) -> None:
+        """Refuse a stored context that is from another version of the class."""
+        if not set(self.order) <= set(names) <= {*self.order, *slot_names(self.type)}:
+            raise ValueError(f"{name_of(self.type)} has the fields {[*self.order]}, not {names}.")
+
+    def keys(self, node: Node) -> Sequence[Any]:
+        """The names of the children."""
+        _, _, (present, *_) = node
+        if present is self.dynamic:
+            return self.usual_keys
+        return [GetAttrKey(name) for name in present]
+
+    def reordered(self, node: Node, other: Node, children: list[Any]) -> list[Any] | None:
+        """Attributes that hold arrays are matched by name."""
+        (_, _, ours), (_, _, theirs) = node, other
+        if self.calls_init or ours[1:] != theirs[1:]:
+            return None
+        keys = self.keys(node), self.keys(other)
+        return by_key(*keys, children, self.attributes(ours), self.attributes(theirs))
+
+    def static_items(self, context: Context) -> dict[str, Any]:
+        """The fields that are None, and the static ones."""
+        return fixed_fields(context)
+
+    def entries(self, node: Node, keys: Sequence[Any], children: list[Any]) -> tuple[Any, ...]:
+        """All the fields as they were declared, then the attributes that hold arrays."""
+        _, _, context = node
+        values = dict(zip(context[0], children, strict=True)) | fixed_fields(context)
+        names = [*self.order, *[name for name in values if name not in self.order]]
+        keys = [GetAttrKey(name) for name in names]
+        return (self.type, len(names), None), keys, [values[name] for name in names]
+
+    def public_context(self, context: Context) -> Context:
+        """Lists, as in torch."""
+        return [list(part) for part in context]
+
+    def checked_context(self, public: Context, arity: int) -> Context:
+        """Tuples. The names are held to the class's only when an instance is built."""
+        if is_sequence(public) and len(public) in (2, 4) and all(map(is_sequence, public)):
+            present, absent, static, values = [*public, (), ()][:4]
+            names = [*present, *absent, *static]
+            sizes_fit = len(present) == arity and len(static) == len(values)
+            if sizes_fit and all(type(n) is str for n in names) and are_keys(names, len(names)):
+                return tuple([tuple(part) for part in public])
+        wanted = f"[field names, names of None fields] for the fields {self.order}"
+        raise self.unfit(arity, wanted)
+
+
+def _construct(cls: type, fields: dict[str, Any]) -> Any:
+    """Call a class, and take back whatever its constructor does to the fields."""
+    if tracing():  # which removes the copies that nothing writes to
+        obj = cls(**_cloned(fields))
+    else:
+        arrays, containers = _changeable(fields)
+        backups = [(container, copy.copy(container)) for container in containers]
+        try:
+            with undoing_writes(arrays):
+                obj = cls(**fields)
+        finally:
+            for container, before in backups:
+                _restore(container, before)
+    own = attributes(obj)
+    return set_attributes(obj, {name: fields[name] for name in fields if name in own})
+
+
+def _cloned(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)([_cloned(item) for item in value])
+    if type(value) in (dict, OrderedDict):
+        return type(value)([(key, _cloned(item)) for key, item in value.items()])
+    return value.clone() if is_array(value) and hasattr(value, "clone") else value
+
+
+def _changeable(fields: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """The arrays under some fields, and the lists and dicts there, with each object's own."""
+    arrays, containers, seen = [], [], set()
+    layer = held_values(fields)
+    for _ in range(_GUARDED_DEPTH):
+        below = []
+        for obj in layer:
+            if id(obj) in seen:
+                continue
+            seen.add(id(obj))
+            if is_array(obj):
+                arrays.append(obj)
+            elif type(obj) in (list, dict, OrderedDict, defaultdict, deque, set):
+                containers.append(obj)
+                below += held_values(obj)
+            elif can_open(type(obj)):
+                if type(getattr(obj, "__dict__", None)) is dict:
+                    containers.append(obj.__dict__)
+                below += held_values(obj)
+        layer = below
+    return arrays, containers
+
+
+def _restore(container: Any, before: Any) -> None:
+    def parts(items: Any) -> list[int]:
+        return [*map(id, items), *map(id, items.values() if isinstance(items, dict) else ())]
+
+    if parts(container) != parts(before):
+        container.clear()
+        refill = container.extend if isinstance(container, (list, deque)) else container.update
+        refill(before)
