@@ -68,7 +68,7 @@ from ._core.tuples import (
     is_structseq_instance,
     structseq,
 )
-from ._diff.api import tree_diff
+from ._diff.api import assert_close, tree_diff
 from ._diff.result import Diff, Difference
 from ._interop.sharing import share_with
 from ._json.api import treespec_dumps, treespec_loads
@@ -102,6 +102,7 @@ __all__ = [
     "TreeSpec",
     "UnflattenFn",
     "arg_tree_leaves",
+    "assert_close",
     "dataclass",
     "field",
     "is_constant_class",

@@ -11,7 +11,7 @@ import textwrap
 
 from sphinx.util.docutils import SphinxDirective
 
-from pytree.__main__ import _parser as parser
+from pytree.__main__ import parser
 
 # So that the page does not depend on the width of the builder's terminal.
 FORMATTER = functools.partial(argparse.HelpFormatter, width=88)

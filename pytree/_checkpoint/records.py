@@ -1,7 +1,6 @@
 """What a checkpoint holds, from headers alone: its records, their names, and its tensors."""
 
 import math
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -201,19 +200,12 @@ class Checkpoint:
         return array
 
 
-def _open_model(name: str) -> list[TensorFile]:
-    with wrap_load_errors(name):
-        name = sources.model_in(name) if os.path.isdir(name) else name
-    with wrap_load_errors(name):
-        return sources.shards_of(name) if sources.is_index(name) else [TensorFile(name)]
-
-
 def open_checkpoint(
     name: str, files: Sequence[TensorFile] | None = None, verify: bool = True, device: Any = None
 ) -> Checkpoint:
     """The checkpoint in some files, which by default are those that a path stands for."""
     require("numpy")
-    files = _open_model(name) if files is None else files
+    files = sources.open_model(name) if files is None else files
     name = files[0].name if len(files) == 1 else name
     with wrap_load_errors(name):
         records = files[0].records(verify) if len(files) == 1 else None

@@ -1,6 +1,5 @@
-"""Every difference between two trees."""
+"""Comparing two trees. Each function imports its code on first use, to keep the import quick."""
 
-from .._core.flatten import tree_leaves
 from .._core.nodes import IsLeaf, PyTree
 from .result import Diff
 
@@ -14,22 +13,24 @@ def tree_diff(
     is_leaf: IsLeaf = None,
     check_library: bool = True,
 ) -> Diff:
-    """Return every difference between two trees. The result is empty if they are equal.
+    """Return every difference between two trees. The result is empty only if they are equal.
 
     Dicts, OrderedDicts and defaultdicts are compared by key, in any order. NaN equals NaN. A
-    tensor's device, ``requires_grad`` and attributes do not count. Arrays are compared in small
-    pieces, on their own device if they share one, and sparse ones stay sparse. If two float
-    arrays differ in dtype, that row also says how far apart their values are.
+    tensor's device, its ``requires_grad``, an attribute that only one of two tensors has and a
+    ``state_dict``'s ``_metadata`` do not count. Arrays are compared in small pieces, on their own
+    CUDA device if they share one, and sparse ones stay sparse. If two float arrays differ in
+    dtype, that row also says how far apart their values are.
 
-    An object that is a leaf gives one row, which names its first field that differs. What cannot
-    be compared, such as the values of meta tensors, is stated under the table.
+    An object that is a leaf gives one row, which names its first field that differs. What could
+    differ and cannot be compared, such as the values of a meta tensor or the shards on other
+    ranks, is a row of the kind ``"unchecked"``.
 
     Args:
         left: One tree.
         right: The other.
-        rtol: Numbers count as equal if ``abs(left - right) <= atol + rtol * abs(right)``. Bools
-            and random keys must always be the same.
-        atol: See ``rtol``.
+        rtol: Floats count as equal if ``abs(left - right) <= atol + rtol * abs(right)``.
+        atol: See ``rtol``. Integers count as equal if ``abs(left - right) <= atol``. Bools and
+            random keys must always be the same.
         is_leaf: Where it returns true, the value is compared as one leaf.
         check_library: If false, torch, NumPy and JAX arrays are compared with each other.
 
@@ -43,19 +44,82 @@ def tree_diff(
         RecursionError: A tree contains itself, or is too deep.
 
     Example:
-        >>> print(pytree.tree_diff({"w": torch.ones(2), "lr": 1}, {"w": torch.ones(3)}))
+        >>> print(pytree.tree_diff({"w": np.ones(2), "lr": 1}, {"w": np.ones(3)}))
         path    kind     left    right
         ------  -------  ------  ------
-        ['w']   shape    f32[2]  f32[3]
+        ['w']   shape    f64[2]  f64[3]
         ['lr']  missing  1
         2 differences: 1 shape, 1 missing
 
     See Also:
-        :func:`load_lazy` gives files to compare without loading them.
+        :func:`assert_close` is for tests, and :func:`load_lazy` gives files to compare without
+        loading them.
     """
-    from .arrays import checked_tolerance  # here, to keep `import pytree` quick
+    from .leaves import Leaves
+    from .tolerance import fixed_tolerances
     from .trees import Comparison
 
-    tolerance = checked_tolerance(rtol, atol)
-    tree_leaves(left, is_leaf), tree_leaves(right, is_leaf)  # refuses cycles
-    return Comparison(tolerance, is_leaf, check_library).run(left, right)
+    leaves = Leaves(fixed_tolerances(rtol, atol))
+    return Comparison(leaves, is_leaf, check_library).run(left, right)
+
+
+def assert_close(
+    actual: PyTree,
+    expected: PyTree,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_dtype: bool = True,
+    check_library: bool = True,
+) -> None:
+    """Check in a test that two trees are equal within a tolerance, and show each place that is not.
+
+    Floats are close if ``abs(actual - expected) <= atol + rtol * abs(expected)``, with the
+    defaults and the verdicts of ``torch.testing.assert_close``, for torch, NumPy and JAX alike.
+    Integers and bools must be equal, whatever the tolerances. An array with no values, such as a
+    meta tensor, fails. Devices and sparse layouts do not count.
+
+    Mappings match by key and sequences by position, whatever their classes. Any other two objects
+    must be of one class, and are compared by their fields, registered or not.
+
+    ============================  ========  ========
+    dtype                         ``rtol``  ``atol``
+    ============================  ========  ========
+    float16, complex32            1e-3      1e-5
+    bfloat16                      1.6e-2    1e-5
+    float32, complex64            1.3e-6    1e-5
+    float64, complex128, Python   1e-7      1e-7
+    Any other                     0         0
+    ============================  ========  ========
+
+    Args:
+        actual: The tree that the code under test gave.
+        expected: The tree that it should have given.
+        rtol: The tolerance relative to ``expected``. By default it goes by each array's dtype,
+            also if ``atol`` is given.
+        atol: The absolute tolerance. By default it goes by dtype, also if ``rtol`` is given.
+        equal_nan: If true, NaN matches NaN. By default any NaN fails.
+        check_dtype: If false, numbers of two dtypes are compared, with the looser tolerance.
+        check_library: If false, torch, NumPy and JAX arrays are compared with each other, and
+            one with no axes with a Python number.
+
+    Raises:
+        AssertionError: The trees are not close. The message is the table of a :class:`Diff`.
+        ValueError: A tolerance is negative.
+        TypeError: A tensor's storage was freed, or two tensors are sharded differently.
+        RecursionError: A tree contains itself, or is too deep.
+
+    Example:
+        >>> actual = {"loss": 0.1 + 0.2, "hidden": (np.ones(2), np.zeros(2))}
+        >>> pytree.assert_close(actual, {"loss": 0.3, "hidden": [np.ones(2), np.full(2, 1e-9)]})
+
+    See Also:
+        :func:`tree_diff` returns the differences, and is exact by default.
+    """
+    __tracebackhide__ = True  # pytest then ends its traceback in the caller's test
+    from .testing import failure_message
+
+    message = failure_message(actual, expected, rtol, atol, equal_nan, check_dtype, check_library)
+    if message:
+        raise AssertionError(message)

@@ -1,50 +1,70 @@
 """Noticing that two dicts have the same names but for a prefix, such as "module."."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import product
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .._core.keys import MappingKey, where
 from .._core.objects import describe
-from .._text import count
 
-_SIDES = ("on the left", "on the right")
 _PARTS = 4  # torch.compile around DistributedDataParallel around a wrapper makes three
+_CANDIDATES = 4  # prefixes kept for one ending, such as "weight", so that time stays linear
 
 
-def _names(keys: Collection[Any]) -> set[str]:
-    return {key.key for key in keys if isinstance(key, MappingKey) and isinstance(key.key, str)}
+def _names(keys: Collection[Any]) -> list[str]:
+    return [key.key for key in keys if isinstance(key, MappingKey) and isinstance(key.key, str)]
 
 
-def _likely_prefixes(names: set[str]) -> list[str]:
-    found = [""]
-    for parts in range(1, _PARTS + 1):
-        cut = [name.split(".", parts) for name in sorted(names)]
-        starts = Counter([".".join(name[:-1]) + "." for name in cut if len(name) > parts])
-        found += [start for start, _ in starts.most_common(1)]
-    return found
+def _cuts(name: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut a name into a prefix and an ending, from the shortest prefix on."""
+    start = 0
+    for _ in range(_PARTS + 1):
+        yield name[:start], name[start:]
+        start = name.find(".", start) + 1
+        if not start:
+            return
+
+
+def _likeliest_prefixes(left: list[str], right: list[str]) -> tuple[str, str] | None:
+    """The prefix on each side by which most names that end alike differ."""
+    prefixes: dict[str, list[str]] = {}
+    for name in right:
+        for prefix, ending in _cuts(name):
+            prefixes.setdefault(ending, []).append(prefix)
+    votes = Counter[tuple[str, str]]()
+    for name in left:
+        for prefix, ending in _cuts(name):
+            if ending in prefixes:
+                votes.update([(prefix, other) for other in prefixes[ending][:_CANDIDATES]])
+                break
+    return votes.most_common(1)[0][0] if votes else None
 
 
 def renamed(
     missing: Collection[Any],
     extra: Collection[Any],
     path: Sequence[Any],
-    names: Sequence[str] = _SIDES,
+    sides: Sequence[str] = ("on the left", "on the right"),
 ) -> tuple[dict[Any, Any], str]:
     """The right's key for each of the left's that differs by a prefix, and a line to say so."""
-    left, right = _names(missing), _names(extra)
-    best: tuple[dict[str, str], str, str] = {}, "", ""
-    for old, new in product(_likely_prefixes(left), _likely_prefixes(right)):
-        pairs = {name: new + name[len(old) :] for name in left if name.startswith(old)}
-        pairs = {name: other for name, other in pairs.items() if other in right}
-        best = (pairs, old, new) if len(pairs) > len(best[0]) else best
-    pairs, old, new = best
-    if len(pairs) < 2 or 2 * len(pairs) <= min(len(left), len(right)):
+    left = _names(missing)
+    right = _names(extra)
+    prefixes = _likeliest_prefixes(left, right)
+    if prefixes is None:
         return {}, ""
-    sides = [describe(prefix) if prefix else "none" for prefix in (old, new)]
-    line = (
-        f"{count(len(pairs), 'name')}{f' in {where(path)}' if path else ''} differ by a prefix: "
-        f"{sides[0]} {names[0]}, {sides[1]} {names[1]}"
-    )
-    return {MappingKey(name): MappingKey(other) for name, other in pairs.items()}, line
+    old, new = prefixes
+    known = set(right)
+    pairs: dict[Any, Any] = {}
+    for name in left:
+        other = new + name.removeprefix(old)
+        if name.startswith(old) and other in known:
+            pairs[MappingKey(name)] = MappingKey(other)
+    is_chance = len(pairs) == 1 and old and new  # as "fc1.weight" and "fc2.weight" are
+    if is_chance or 2 * len(pairs) <= min(len(left), len(right)):
+        return {}, ""
+    names = "1 name" if len(pairs) == 1 else f"{len(pairs):,} names"
+    verb = "differs" if len(pairs) == 1 else "differ"
+    place = f" in {where(path)}" if path else ""
+    texts = [describe(prefix) if prefix else "none" for prefix in prefixes]
+    line = f"{names}{place} {verb} by a prefix: {texts[0]} {sides[0]}, {texts[1]} {sides[1]}"
+    return pairs, line

@@ -1,46 +1,48 @@
 """Walking two trees together, to find every difference."""
 
 import enum
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from .._arrays import info, memory
-from .._classes.containers import is_reachable
-from .._core.carried import Carried, public
+from .._arrays import info
+from .._arrays.stored import StoredArray, keep_open
+from .._core.carried import public
 from .._core.engine import errors
-from .._core.engine.children import FlattenedNode, entries
+from .._core.engine.children import FlattenedNode, flatten_one_level
 from .._core.engine.walk import Branches, walk
-from .._core.keys import GetAttrKey, keystr, label, where
-from .._core.nodes import BUILTINS, DICTS, IsLeaf
-from .._core.objects import attributes, is_code, is_value
-from .._core.registry import lookup
+from .._core.flatten import tree_leaves
+from .._core.keys import GetAttrKey, keystr
+from .._core.nodes import DICTS, IsLeaf
+from .._core.objects import attributes, is_code, is_reachable, is_value
+from .._core.registry import lookup, require
 from .._show.advice import advice
 from .._text import class_name, clip, printable
-from .arrays import Tolerance
-from .leaves import array_difference, number_difference, text_difference
-from .opaque import holds_objects, parts_of, static_names
+from . import opaque
+from .leaves import Leaves, text_difference
+from .opaque import HERE
 from .prefixes import renamed
-from .result import Diff, Difference, Kind
+from .result import Diff, Difference, unchecked
 
 _BY_IDENTITY = "compared by identity."
+_ABSENT = {"missing": "only on the left", "extra": "only on the right"}
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     """Two values to compare. The walk is over these, and its leaves are differences."""
 
     left: Any
     right: Any
-    is_beside: bool = False  # under an attribute that only rides along with a container's items
+    by_state: bool = False  # whether objects that have no == are equal if their state is
 
 
-# What one step finds: for each key, a pair to compare or a difference. "" is the place itself.
-Found = list[tuple[Any, _Pair | Difference | None]]
-Keyed = Iterable[tuple[Any, Any]]
+# What one step finds: for each key, a pair to compare or a difference.
+Found: TypeAlias = list[tuple[Any, Pair | Difference | None]]
 
 
-def _other_type(left: Any, right: Any) -> Difference:
+def other_type(left: Any, right: Any) -> Difference:
+    """The row for two values of different classes."""
     names = [class_name(left), class_name(right)]
     if names[0] == names[1]:
         names = [f"{type(left).__module__}.{names[0]}", f"{type(right).__module__}.{names[1]}"]
@@ -48,221 +50,303 @@ def _other_type(left: Any, right: Any) -> Difference:
     return Difference((), "type", left, right, detail)
 
 
-class Comparison:
-    """The state of one diff."""
+def _by_key(values: dict[str, Any]) -> list[tuple[Any, Any]]:
+    return [(GetAttrKey(name), value) for name, value in values.items()]
 
-    def __init__(
-        self,
-        tolerance: Tolerance,
-        is_leaf: IsLeaf,
-        check_library: bool,
-        progress: Callable[[int], Any] = int,
-    ) -> None:
-        self.tolerance, self.is_leaf, self.check_library = tolerance, is_leaf, check_library
-        self.progress = progress
-        self.skipped: dict[str, list[Any]] = {}  # for each reason, the first place and a count
+
+class Comparison:
+    """The state of one diff. `tree_diff`, `assert_close` and the command all run this."""
+
+    def __init__(self, leaves: Leaves, is_leaf: IsLeaf = None, check_library: bool = True) -> None:
+        self.leaves = leaves
+        self.is_leaf = is_leaf
+        self.check_library = check_library
         self.path: list[Any] = []
         # While looking inside two leaves: the pairs seen, which a cycle would bring up again.
-        self.inside: dict[tuple[int, int], _Pair] | None = None
+        self.seen: dict[tuple[int, int], Pair] | None = None
 
-    def run(self, left: Any, right: Any) -> Diff:
+    def run(self, left: Any, right: Any, by_state: bool = False) -> Diff:
         """All the differences."""
-        found = Diff(self.differences(_Pair(left, right)))
-        found._skipped = [
-            f"Not compared: {what}, at {first}" + (f" and {more:,} more" if more else "")
-            for what, (first, more) in self.skipped.items()
-        ]
-        return found
+        tree_leaves(left, self.is_leaf)  # which refuses a cycle, and says where it is
+        tree_leaves(right, self.is_leaf)
+        with keep_open():
+            return Diff(self._differences(Pair(left, right, by_state)))
 
-    def differences(self, root: _Pair | Found) -> Iterator[Difference]:
+    def _differences(self, root: Pair | Found) -> Iterator[Difference]:
         """Each difference under a pair, with its path from there."""
         ready: list[Difference] = []
 
         def visit(item: Any, path: list[Any]) -> Branches | None:
-            if self.inside is None:
+            if self.seen is None:
                 self.path = path
-            found = self.compare(item) if type(item) is _Pair else item
-            found = [("", item)] if type(item) is Difference else [f for f in found if f[1]]
-            key, first = found[0] if found else (None, None)
-            if type(key) is str and type(first) is Difference:
-                place = tuple([key for key in path if type(key) is not str or key])
-                ready.append(replace(first, path=place))
-                del found[0]
-            return ([key for key, _ in found], [child for _, child in found]) if found else None
+            if type(item) is Difference:
+                place = tuple([key for key in path if key is not HERE])
+                ready.append(replace(item, path=place))
+                return None
+            found = self._compare(item) if type(item) is Pair else item
+            found = [(key, child) for key, child in found if child is not None]
+            if len(found) == 1 and found[0][0] is HERE and type(found[0][1]) is Difference:
+                return visit(found[0][1], path)  # so that the deepest trees stay within the limit
+            if not found:
+                return None
+            return [key for key, _ in found], [child for _, child in found]
 
         for _ in walk(root, visit, "comparing the values"):
             yield from ready
             ready.clear()
 
-    def skip(self, what: str) -> None:
-        """Note that something here was not compared."""
-        self.skipped.setdefault(what, [where(self.path), -1])[1] += 1
-
-    def level(self, obj: Any) -> FlattenedNode | None:
-        """A container's entries. A constant is compared as a leaf."""
+    def flatten_one_level(self, obj: Any) -> FlattenedNode | None:
+        """A container's entries, or None for a leaf. A constant is compared as a leaf."""
         nodedef = lookup(type(obj))
-        if nodedef is None or nodedef.constant or (self.is_leaf is not None and self.is_leaf(obj)):
+        if nodedef is None or nodedef.constant:
             return None
-        return entries(obj, nodedef)
+        if self.is_leaf is not None and self.is_leaf(obj):
+            return None
+        node, keys, children = flatten_one_level(obj, nodedef)
+        _, keys, values = nodedef.entries(node, keys, children)  # with a dataclass's static fields
+        return FlattenedNode(node, keys, values)
 
-    def compare(self, pair: _Pair) -> Found:
-        """One step."""
-        left, right, _ = pair
-        seen = pair if self.inside is None else self.inside.setdefault((id(left), id(right)), pair)
-        if seen is not pair:
-            return []
-        a, b = self.level(left), self.level(right)
+    def _compare(self, pair: Pair) -> Found:
+        """One step of the walk."""
+        if self.seen is not None:
+            first = self.seen.setdefault((id(pair.left), id(pair.right)), pair)
+            if first is not pair:
+                return []
+        a = self.flatten_one_level(pair.left)
+        b = self.flatten_one_level(pair.right)
         if a is None and b is None:
-            return self.leaves(pair)
+            return self.compare_leaves(pair)
         if a is None or b is None:
-            return [("", Difference((), "type", left, right))]
-        if type(left) is type(right) and type(left) not in (dict, list, tuple):
-            self.note_attributes(pair, a)
-        if type(left) in DICTS and type(right) in DICTS:
+            return [(HERE, Difference((), "type", pair.left, pair.right))]
+        return self.compare_containers(pair, a, b)
+
+    def compare_containers(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
+        """Compare two containers, and pair their children."""
+        left, right, _ = pair
+        if type(left) is type(right) and type(left) in (dict, list, tuple):
             found: Found = []
+        elif type(left) in DICTS and type(right) in DICTS:
+            found = self._attributes(pair, a, b, with_unflattened=False)
         elif type(left) is type(right):
-            found = self.contexts(pair, a, b)
+            found = self._contexts(pair, a, b)
+            found += self._attributes(pair, a, b, with_unflattened=not found)
         else:
-            found = [("", _other_type(left, right))]
+            found = [(HERE, other_type(left, right))]
             if Counter(a.keys) != Counter(b.keys):
                 return found
-        return found + self.children(pair, *[zip(x.keys, x.children, strict=True) for x in (a, b)])
+        return found + self.children(pair, a, b)
 
-    def children(self, pair: _Pair, left: Keyed, right: Keyed) -> Found:
-        """Match two containers' children by key. A custom node may use one key several times."""
+    def children(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
+        """Pair the children of two containers."""
+        left = zip(a.keys, a.children, strict=True)
+        right = zip(b.keys, b.children, strict=True)
+        if a.keys != b.keys:
+            return self._match(left, right, pair.by_state)
+        rows = zip(a.keys, a.children, b.children, strict=True)
+        return [(key, self._pair(x, y, pair.by_state)) for key, x, y in rows]
+
+    def _pair(self, left: Any, right: Any, by_state: bool) -> Pair | None:
+        """Two children to compare. Most in two files are small and equal, and need no visit."""
+        are_stored = type(left) is StoredArray and type(right) is StoredArray
+        if are_stored and self.leaves.trusts_bits and self.leaves.same_stored(left, right):
+            return None
+        return Pair(left, right, by_state)
+
+    def _match(
+        self, left: Iterable[tuple[Any, Any]], right: Iterable[tuple[Any, Any]], by_state: bool
+    ) -> Found:
+        """Pair children by key. A custom node may use one key several times."""
         waiting: dict[Any, list[Any]] = {}
-        for key, child in right:
+        for key, child in reversed(list(right)):
             waiting.setdefault(key, []).append(child)
-        rows = [(key, x, [own.pop(0)] if (own := waiting.get(key)) else []) for key, x in left]
-        missing = [key for key, _, other in rows if not other]
-        extra = {key: own[-1] for key, own in waiting.items() if own}
-        moved, line = renamed(missing, extra, self.path) if missing and extra else ({}, "")
         found: Found = []
-        for key, child, other in rows:
-            if other:
-                found.append((key, _Pair(child, other[0], pair.is_beside)))
-                continue
-            row = Difference((), "missing", child, None, _renamed=line if key in moved else "")
-            found += [(key, row), (key, _Pair(child, extra[moved[key]]) if key in moved else None)]
-        arrived = set(moved.values())
+        missing: dict[Any, int] = {}  # the place of each row in `found`
+        for key, child in left:
+            others = waiting.get(key)
+            if others:
+                found.append((key, self._pair(child, others.pop(), by_state)))
+            else:
+                missing[key] = len(found)
+                found += [(key, Difference((), "missing", child, None)), (key, None)]
+        extra = {key: children[0] for key, children in reversed(waiting.items()) if children}
+        summaries = {}
+        moved, summary = renamed(missing, extra, self.path) if missing and extra else ({}, "")
+        for key, other in moved.items():
+            row: Any = found[missing[key]][1]
+            found[missing[key]] = key, replace(row, _summary=summary)
+            found[missing[key] + 1] = key, self._pair(row.left, extra[other], by_state)
+            summaries[other] = summary
         for key, child in extra.items():
-            row = Difference((), "extra", None, child, _renamed=line if key in arrived else "")
+            row = Difference((), "extra", None, child, _summary=summaries.get(key, ""))
             found.append((key, row))
         return found
 
-    def note_attributes(self, pair: _Pair, level: FlattenedNode) -> None:
-        """Say so if two containers differ in attributes that are no part of a tree."""
-        nodedef = lookup(type(pair.left))
-        if self.inside is None and nodedef and (nodedef.fields or nodedef.type in BUILTINS):
-            known = {*map(label, level.keys), "_metadata", "default_factory"}
-            sides = map(attributes, (pair.left, pair.right))
-            a, b = ({n: v for n, v in side.items() if n not in known} for side in sides)
-            if (a or b) and self.first(Difference((), "value", a, b), self.beside(a, b)):
-                self.skip("attributes beside the children")
-
-    def beside(self, left: dict[str, Any], right: dict[str, Any]) -> Found:
-        """Match attributes that ride along. A private one may be a cache, so it may be absent."""
-        found: Found = []
-        for name in left | right:
-            if name in left and name in right:
-                found.append((GetAttrKey(name), _Pair(left[name], right[name], True)))
-            elif name.startswith("_"):
-                self.skip(f"the attribute {clip(name, 40)}, which only one side has")
-            else:
-                kind: Kind = "missing" if name in left else "extra"
-                row = Difference((), kind, left.get(name), right.get(name))
-                found.append((GetAttrKey(name), row))
+    def _attributes(
+        self, pair: Pair, a: FlattenedNode, b: FlattenedNode, with_unflattened: bool
+    ) -> Found:
+        """Compare the attributes of two containers that are not their children."""
+        sides = ((pair.left, a), (pair.right, b))
+        held = []
+        for obj, flattened in sides:
+            _, _, context = flattened.node
+            own = public(require(type(obj)).attributes(context))
+            own.pop("_metadata", None)  # the bookkeeping of a state_dict, which copies drop
+            if isinstance(obj, deque):
+                own["maxlen"] = obj.maxlen
+            held.append(own)
+        found = self._match(_by_key(held[0]), _by_key(held[1]), by_state=True)
+        if not with_unflattened:
+            return found
+        live = [attributes(obj) for obj, _ in sides]
+        names = opaque.unflattened_names(pair.left, a) | opaque.unflattened_names(pair.right, b)
+        children = {id(child) for _, flattened in sides for child in flattened.children}
+        for name in sorted(names - held[0].keys() - held[1].keys()):
+            key = GetAttrKey(name)
+            values = [own[name] for own in live if name in own]
+            if key in a.keys or key in b.keys or all(id(value) in children for value in values):
+                continue
+            own_sides = [[(key, own[name])] if name in own else [] for own in live]
+            for _, step in self._match(own_sides[0], own_sides[1], by_state=True):
+                if type(step) is Pair:  # it may lead back to the container, so it is one leaf
+                    whole = Difference((), "value", step.left, step.right)
+                    found.append((key, self._first(whole, [(HERE, step)])))
+                else:
+                    found.append((key, step))
         return found
 
-    def contexts(self, pair: _Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
-        """Compare what two containers of one class have besides their children."""
-        (_, _, left), (_, _, right) = a.node, b.node
-        if type(left) is Carried:
-            return self.beside(public(left.attributes), public(right.attributes))
-        if left is right or set(a.keys) != set(b.keys):  # the keys say more than the contexts
+    def _contexts(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
+        """Compare the contexts that the flatten function of a user's class returned."""
+        nodedef = require(type(pair.left))
+        _, _, left = a.node
+        _, _, right = b.node
+        is_custom = [nodedef.static_items(own).get("context", HERE) is own for own in (left, right)]
+        if left is right or not any(is_custom):
             return []
+        if set(a.keys) != set(b.keys):  # the rows for the keys say more
+            return []
+        whole = Difference((), "context", left, right)
+        if list(a.keys) != list(b.keys):
+            left = opaque.without_keys(left, a.keys)
+            right = opaque.without_keys(right, b.keys)
         try:
             if left == right:
                 return []
         except Exception as error:
             errors.refuse_arrays(error, [a.node, b.node], self.path)
             raise
-        names = sorted(static_names(pair.left, a) | static_names(pair.right, b))
-        own = attributes(pair.left), attributes(pair.right)
-        found: Found = [(GetAttrKey(n), _Pair(own[0].get(n), own[1].get(n))) for n in names]
-        whole = Difference((), "context", left, right)
-        if list(a.keys) == list(b.keys):
-            found += [("", _Pair(left, right)), ("", whole)]
-        elif not names:
-            self.skip("the contexts of containers whose keys are in another order")
-        return self.first(whole, found)
+        names = opaque.static_names(pair.left, a) | opaque.static_names(pair.right, b)
+        ours = attributes(pair.left)
+        theirs = attributes(pair.right)
+        found: Found = [(GetAttrKey(n), Pair(ours.get(n), theirs.get(n))) for n in sorted(names)]
+        found += [(HERE, Pair(left, right)), (HERE, whole)]
+        return [(HERE, self._first(whole, found))]
 
-    def first(self, whole: Difference, parts: Found) -> Found:
-        """One row for two values that are leaves to the user. It names the first unequal part."""
-        if self.inside is not None:
+    def _first(self, whole: Difference, parts: Found) -> Any:
+        """One row, or None, for two values that are leaves to the user. It names an unequal part.
+
+        Inside such values, it gives their parts back to the walk.
+        """
+        if self.seen is not None:
             return parts
-        self.inside = {}
+        self.seen = {}
         inner = None
-        for row in self.differences(parts):
-            is_real = not row._detail.startswith(_BY_IDENTITY)  # which says least, so it comes last
-            inner = row if is_real or inner is None or not row.path else inner
-            if is_real:
+        for row in self._differences(parts):
+            # Objects that are merely not the same one say least, so the search goes on.
+            if not row._detail.startswith(_BY_IDENTITY) and row.kind != "unchecked":
+                inner = row
                 break
-        self.inside = None
+            if inner is None or not row.path:
+                inner = row
+        self.seen = None
         if inner is None:
-            return []
-        place = clip(keystr(inner.path), 60)
-        absent = {"missing": "only on the left", "extra": "only on the right"}.get(inner.kind)
-        details = [place and f"first inside at {place}", absent or inner._detail]
-        left, right = (side or "nothing" for side in inner._sides())
-        numbers: dict[str, Any] = {"count": inner.count, "largest": inner.largest}
-        detail = ": ".join([text for text in details if text])
-        return [("", replace(whole, _detail=detail, _samples=(left, right), **numbers))]
+            return None
+        details = [f"first inside at {clip(keystr(inner.path), 60)}"] if inner.path else []
+        details.append(_ABSENT.get(inner.kind, inner._detail))
+        left, right = inner._sides()
+        return replace(
+            whole,
+            kind="unchecked" if inner.kind == "unchecked" else whole.kind,
+            count=inner.count,
+            largest=inner.largest,
+            relative=inner.relative,
+            _size=inner._size,
+            _detail=": ".join([text for text in details if text]),
+            _samples=(left or "nothing", right or "nothing"),
+        )
 
-    def leaves(self, pair: _Pair) -> Found:
+    def compare_leaves(self, pair: Pair) -> Found:
         """Compare two values that are not containers."""
         left, right, _ = pair
-        libraries = info.library(left), info.library(right)
-        if all(libraries) and (len({*libraries} - {"stored"}) < 2 or not self.check_library):
-            if left is right and memory.has_values(left):
-                return []
-            has_objects = holds_objects(left) or holds_objects(right)
-            if not (has_objects and (left.shape, left.dtype) == (right.shape, right.dtype)):
-                row = array_difference(left, right, self.tolerance, self.skip, self.progress)
-                return [("", row)]
-        elif left is right:
+        libraries = {info.library(left), info.library(right)}
+        if left is right and self.leaves.trusts_bits:
             return []
-        elif type(left) is not type(right):
-            return [("", _other_type(left, right))]
-        elif isinstance(left, (bool, enum.Enum)):
-            return [("", Difference((), "value", left, right))]
-        elif type(left) in (int, float, complex):
-            return [("", number_difference(left, right, self.tolerance))]
-        elif type(left) in (str, bytes, bytearray):
-            return [("", text_difference(left, right))]
-        return self.objects(pair)
+        if None not in libraries and (len(libraries - {"stored"}) < 2 or not self.check_library):
+            return self.compare_arrays(pair)
+        if type(left) is not type(right):
+            return [(HERE, other_type(left, right))]
+        if type(left) in (int, float, complex):
+            return [(HERE, self.leaves.numbers(left, right))]
+        if left is None or isinstance(left, (bool, enum.Enum)):
+            return [] if left is right else [(HERE, Difference((), "value", left, right))]
+        if type(left) in (str, bytes, bytearray):
+            return [(HERE, text_difference(left, right))]
+        return self._objects(pair)
 
-    def objects(self, pair: _Pair) -> Found:
+    def compare_arrays(self, pair: Pair) -> Found:
+        """Compare two arrays, and the attributes that both have."""
+        left, right, _ = pair
+        has_objects = opaque.holds_objects(left) or opaque.holds_objects(right)
+        if has_objects and (left.shape, left.dtype) == (right.shape, right.dtype):
+            return self._objects(pair)
+        return [(HERE, self.leaves.arrays(left, right)), *self.tensor_attributes(pair)]
+
+    def tensor_attributes(self, pair: Pair) -> Found:
+        """Compare the attributes that two tensors share. A clone or a detach drops them all."""
+        ours = opaque.tensor_attributes(pair.left)
+        theirs = opaque.tensor_attributes(pair.right) if ours else {}
+        found: Found = []
+        for name in [name for name in ours if name in theirs]:
+            whole = Difference((), "value", ours[name], theirs[name])
+            inside = Pair(ours[name], theirs[name], by_state=True)
+            found.append((GetAttrKey(name), self._first(whole, [(HERE, inside)])))
+        return found
+
+    def _objects(self, pair: Pair) -> Found:
         """Compare two leaves of one class by their parts, or else by ==."""
-        left, right, is_beside = pair
-        a, b = parts_of(left), parts_of(right)
+        left, right, by_state = pair
+        a = opaque.parts_of(left)
+        b = opaque.parts_of(right)
         whole = Difference((), "value", left, right)
-        kind: Any = type(left)
-        verdict = None  # what holds if no part differs
-        if not a.is_all and kind.__eq__ is object.__eq__:
-            if is_beside and not is_code(left):
-                self.skip("objects that have nothing but their identity")
-            else:
-                verdict = replace(whole, _detail=f"{_BY_IDENTITY} {advice(left)}")
-        elif not a.is_all:
+        cls: Any = type(left)
+        last: Pair | Difference | None = None  # what decides if no part differs
+        if not a.is_complete and cls.__eq__ is object.__eq__:
+            last = self._without_eq(pair)
+        elif not a.is_complete:
             try:
-                if left == right or (left != left and str(left) == str(right) and not a.own):
+                is_nan = not a.children and left != left and str(left) == str(right)
+                if left is right or left == right or is_nan:
                     return []
                 # If all its parts are equal, == failed on a NaN or knows no tolerance.
-                is_its_parts = a.own and is_reachable(kind) and not is_value(left)
-                verdict = None if is_its_parts else whole
+                is_its_parts = a.children and is_reachable(cls) and not is_value(left)
+                last = None if is_its_parts else whole
             except Exception:  # as when there is an array inside
-                if not a.own:
+                if not a.children:
                     raise
-        parts = self.children(pair, a.own.items(), b.own.items()) + self.beside(a.beside, b.beside)
-        return self.first(whole, [*parts, ("", verdict)])
+                last = None if is_reachable(cls) else unchecked(left, right, "its == fails")
+        parts = self._match(a.children.items(), b.children.items(), by_state)
+        parts += self._match(_by_key(a.attributes), _by_key(b.attributes), by_state=True)
+        return [(HERE, self._first(whole, [*parts, (HERE, last)]))]
+
+    def _without_eq(self, pair: Pair) -> Pair | Difference | None:
+        """What decides between two objects that have equal attributes, and no == of their own."""
+        left, right, by_state = pair
+        if left is right:
+            return None
+        if not by_state or is_code(left):
+            return Difference((), "value", left, right, f"{_BY_IDENTITY} {advice(left)}")
+        if is_reachable(type(left)):
+            return None
+        states = [opaque.pickled_state(side) for side in (left, right)]
+        if states[0] is None or states[1] is None:
+            return unchecked(left, right, "no == and no state to read")
+        return Pair(states[0], states[1], by_state=True)

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from helpers import ROOT
 
-FOLDERS = "_arrays _core _classes _names _show _diff _json _checkpoint _interop".split()  # noqa: SIM905
+FOLDERS = "_arrays _core _classes _names _show _diff _json _checkpoint _interop _command".split()  # noqa: SIM905
 
 
 def imports(package):

@@ -41,7 +41,7 @@ def test_a_lazy_module_that_has_not_run(file):
     left, right = (torch.nn.LazyLinear(2).state_dict() for _ in "ab")
     for shown in (pytree.tree_pformat(left), str(pytree.tree_summary(left))):
         assert "not yet initialised" in shown
-    assert "Not compared" in str(pytree.tree_diff(left, right))
+    assert kinds(left, right) == ["unchecked", "unchecked"]
     assert kinds(left, torch.nn.Linear(3, 2).state_dict()) == ["shape", "shape"]
     with pytest.raises(TypeError, match=r"At \['weight'\]: .*not yet initialised"):
         pytree.save(left, file)
@@ -65,6 +65,6 @@ def test_sharded_tensors(tmp_path):
                 print(error)
     """
     alike, whole, *errors = run_python(program, tmp_path / "file").splitlines()
-    assert alike == "<0 differences: Not compared: the shards on other ranks, at ['w']> 1"
+    assert alike.startswith("<1 difference: unchecked at ['w']") and alike.endswith("> 1")
     assert whole == "<0 differences>" and len(errors) == 2
     assert all(text.startswith("At ['w']") and ".full_tensor()" in text for text in errors)

@@ -105,7 +105,8 @@ def test_a_tokenizer_s_batch_moves_and_keeps_its_words(file):
     assert moved.input_ids.is_meta and moved.word_ids() == [0, 1, 2]
     assert pytree.tree_map(torch.add, batch, other).input_ids.tolist() == [[0, 2, 2]]
     with pytest.warns(UserWarning, match=r"\['batch'\]\._encodings"):
-        assert not pytree.tree_diff(again({"batch": batch}, file)["batch"], batch)
+        [row] = pytree.tree_diff(again({"batch": batch}, file)["batch"], batch)
+    assert (pytree.keystr(row.path), row.kind) == ("._encodings", "extra")
 
 
 def test_a_cast_output_goes_on_generating():

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensordict
+import tokenizers
 import torch
+import transformers
 from helpers import again
 
 import pytree
@@ -38,3 +40,12 @@ def test_a_tensordict(file):
     assert "first inside at ['a']" in str(whole)
     with warnings.catch_warnings(action="error"):
         assert not pytree.tree_diff(again(pytree.tree_to_dict(make(1)), file)["a"], make(1)["a"])
+
+
+def test_a_tokenizer_s_batches_are_compared_with_their_encodings():
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}, "a"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words)
+    for _ in range(20):
+        assert not pytree.tree_diff(tokenizer(["a b"], ["b"]), tokenizer(["a b"], ["b"]))
+    assert "_encodings" in str(pytree.tree_diff(tokenizer(["a b"]), tokenizer(["a  b"])))

@@ -8,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from helpers import run_python
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
 
 import pytree
 from frameworks.models import DTYPES
+from pytree._diff import chunks
 
 
 @pytest.mark.parametrize(
@@ -30,12 +32,11 @@ from frameworks.models import DTYPES
 def test_diff_of_values(convert):
     left, same, other = (convert(torch.tensor([1.0, x])) for x in (2, 2, 6))
     assert not pytree.tree_diff(left, same) and not pytree.tree_diff(left, other, atol=4)
-    assert "1 of 2, largest difference 4" in str(pytree.tree_diff(left, other))
+    assert "1 of 2, largest difference 4" in repr(pytree.tree_diff(left, other))
 
 
-def test_diff_across_libraries_and_without_data():
+def test_diff_across_libraries():
     assert [d.kind for d in pytree.tree_diff(torch.ones(1), np.ones(1, "f4"))] == ["type"]
-    assert not pytree.tree_diff(torch.ones(2), torch.ones(2, device="meta"))
     assert pytree.tree_diff(jax.random.key(0), jax.random.key(1))
 
 
@@ -54,12 +55,14 @@ def kinds(left, right, **options):
     return [row.kind for row in pytree.tree_diff(left, right, **options)]
 
 
-def test_tensors_without_values_are_said_not_to_be_compared():
+def test_tensors_without_values_are_rows():
     with FakeTensorMode():
         fake = torch.ones(2)
     for tensor in (fake, torch.ones(2, device="meta")):
-        diff = pytree.tree_diff({"a": tensor, "b": tensor}, {"a": torch.ones(2), "b": tensor})
-        assert not diff and "Not compared: the values" in str(diff) and "and 1 more" in repr(diff)
+        assert kinds([tensor, torch.ones(2)], [torch.ones(2), tensor]) == ["unchecked"] * 2
+        assert "no values" in str(pytree.tree_diff(tensor, torch.ones(2)))
+        assert kinds(tensor, torch.ones(3)) == ["shape"]
+        assert kinds(tensor, torch.ones(2).half()) == ["dtype"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -140,3 +143,65 @@ def test_libraries_can_be_compared_with_each_other():
         assert kinds([left] * 3, arrays, check_library=False) == []
         assert kinds([left + left] * 3, arrays, check_library=False) == ["value"] * 3
         assert kinds([left] * 3, arrays) == ["type"] * 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tiny"),
+    [("float16", 5e-5), ("bfloat16", 1e-39), ("float32", 1e-40), ("float64", 1e-310)],
+)
+def test_subnormal_numbers_differ_from_zero_when_torch_flushes_them(dtype, tiny):
+    left, right = torch.tensor([[0.0], [tiny]], dtype=getattr(torch, dtype))
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush them")
+    try:
+        diff = pytree.tree_diff(left, right)
+        assert torch.tensor(1e-30) * 1e-10 == 0, "the setting must be restored"
+    finally:
+        torch.set_flush_denormal(False)
+    assert [row.largest for row in diff] == [right.item()]
+
+
+def test_arrays_on_several_jax_devices():
+    program = """
+        import jax, numpy as np, pytree
+        from jax.sharding import NamedSharding, PartitionSpec as P
+        mesh = jax.make_mesh((2, 2), ("x", "y"))
+        zeros = np.zeros((6, 100_000), "float32")
+        tiny = zeros.copy()
+        tiny[4, 70_000] = 1e-40
+        places = [NamedSharding(mesh, spec) for spec in (P("x", "y"), P(None, "x"), P())]
+        for place in [*places, jax.devices()[1]]:
+            for other in (place, places[0]):
+                left = jax.device_put(zeros, place)
+                assert not pytree.tree_diff(left, jax.device_put(zeros, other))
+                print(repr(pytree.tree_diff(left, jax.device_put(tiny, other))[0]))
+    """
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
+    row = "value at the root: 0 at [4,70000] vs 1e-40 (1 of 600,000, largest difference 1e-40)"
+    assert run_python(program, env=flags).splitlines() == [row] * 8
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "int64", "uint64", "bfloat16", "float32", "float64", "complex64"]
+)
+@pytest.mark.parametrize("atol", [0, 1])
+def test_torch_s_arithmetic_gives_what_numpy_s_does(dtype, atol, monkeypatch):
+    """Pieces on a GPU, or with no NumPy, stay tensors."""
+    values = torch.randint(0, 9, (2, 1000), generator=torch.Generator().manual_seed(0))
+    left, right = (values + (2**62 if "int64" in dtype else 0)).to(getattr(torch, dtype))
+    if left.is_floating_point():
+        left[0] = right[0] = torch.nan
+    [expected] = pytree.tree_diff(left, right, atol=atol)
+    monkeypatch.setattr(chunks, "_numpy_view", lambda tensor: None)
+    [row] = pytree.tree_diff(left, right, atol=atol)
+    assert repr(row) == repr(expected) and row.relative == pytest.approx(expected.relative)
+
+
+def test_an_attribute_that_two_tensors_have_counts():
+    left, right = (torch.nn.Parameter(torch.ones(2)) for _ in range(2))
+    left.absmax = torch.ones(1)
+    left.partner = left
+    assert kinds(left, right) == []
+    right.absmax = torch.zeros(1)
+    right.partner = right
+    assert pytree.keystr(pytree.tree_diff(left, right)[0].path) == ".absmax"

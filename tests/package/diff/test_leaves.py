@@ -5,13 +5,14 @@ import dataclasses
 import decimal
 import fractions
 import math
+import threading
 import types
 import uuid
 
 import ml_dtypes
 import numpy as np
 import pytest
-from corpus import Batch, Pair
+from corpus import Pair
 
 import pytree
 
@@ -129,7 +130,7 @@ def test_tolerances_are_for_numbers():
         ("long bytes", "position 500"),
         ("dict subclass", "first inside at .tag"),
         ("own == with NaN", "first inside at .step"),
-        ("namespace", "first inside at .w: 2 of 2"),
+        ("namespace", "first inside at .w"),
         ("static", "first inside at .aux[1]"),
     ],
 )
@@ -174,10 +175,54 @@ def test_every_value_of_a_small_dtype(name):
             assert row.largest == np.nan_to_num(abs(exact[part]).max(), nan=np.inf, posinf=np.inf)
 
 
-def test_attributes_that_are_no_part_of_the_tree_are_said_not_to_count():
-    left, right = Batch(1), Batch(1)
-    left.seen = right.seen = 5
-    assert str(pytree.tree_diff([left], [right])) == "No differences"
-    right.seen = 6
-    diff = pytree.tree_diff([left], [right])
-    assert not diff and str(diff).endswith("Not compared: attributes beside the children, at [0]")
+@pytest.mark.parametrize("wrap", [lambda x: x, np.array, lambda x: np.array([x], "u2")])
+def test_rtol_is_for_floats(wrap):
+    assert found(wrap(50216), wrap(50256), rtol=1e-3) == [("", "value")]
+    assert found(wrap(50216), wrap(50256), atol=40) == []
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "f2", "f4", "f8", "g", "c8", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("atol", [0, 5])
+def test_relative_is_a_ratio_of_norms(dtype, atol):
+    left = np.random.default_rng(0).integers(-50, 50, 300_000).astype(dtype)
+    right = left.copy()
+    right[-9:] += np.arange(9).astype(dtype)  # so that the first pieces are equal
+    [row] = pytree.tree_diff(left, right, atol=atol)
+    exact = np.linalg.norm(np.arange(9)) / np.linalg.norm(left.astype("c16"))
+    assert row.relative == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "relative"),
+    [
+        (4, 5, 0.25),
+        (-2.0, 1.0, 1.5),
+        (0.0, 1.0, math.inf),
+        (10**400, 1, math.inf),
+        (np.zeros(2), np.ones(2), math.inf),
+        (np.ones(2), np.array([1, NAN]), math.inf),
+        (np.array([-math.inf, NAN, 2]), np.array([-math.inf, NAN, 3]), 0.5),
+        (np.full(2, 1e30, "f4"), np.full(2, 2e30, "f4"), 1),
+        (np.full(2, 1e-30, "f4"), np.full(2, 2e-30, "f4"), 1),
+        (np.full(2, 1e300), np.full(2, 3e300), 2),
+        (np.array([2**63], "u8"), np.array([2**63 + 1], "u8"), 2.0**-63),
+        (np.ones(2), np.ones(2, "f4"), 0),
+        (np.ones(2), np.ones(3), math.inf),
+        ("a", "b", math.inf),
+    ],
+)
+def test_relative_at_the_edges(left, right, relative):
+    [row] = pytree.tree_diff(left, right)
+    assert row.relative == pytest.approx(relative, rel=1e-6, abs=0)
+
+
+def test_a_private_attribute_counts():
+    left, right = Tagged(1), Tagged(1)
+    left._hash = 12345
+    assert "first inside at ._hash" in str(pytree.tree_diff(left, right))
+
+
+def test_an_attribute_with_no_eq_is_compared_by_its_state_or_is_a_row():
+    assert found(Tagged(np.random.default_rng(1)), Tagged(np.random.default_rng(1))) == []
+    assert found(Tagged(np.random.default_rng(1)), Tagged(np.random.default_rng(2)))
+    assert found(Tagged(threading.Lock()), Tagged(threading.Lock())) == [("", "unchecked")]

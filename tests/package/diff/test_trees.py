@@ -5,7 +5,7 @@ import copy
 
 import numpy as np
 import pytest
-from corpus import Batch, Box, Config, Layer, trees
+from corpus import Batch, Box, Config, Items, Layer, Pair, Polar, trees
 from helpers import nested
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -47,7 +47,8 @@ def test_everything_at_once():
     diff = pytree.tree_diff(left, right)
     assert [d.kind for d in diff] == ["missing", "type", "shape", "dtype", "value", "extra"]
     assert diff[4].left is left["v"] and diff[4].right is right["v"]
-    assert "2 of 3, largest difference 2" in str(diff)
+    assert repr(diff[4]) == "value at ['v']: 1 at [1] vs 3 (2 of 3, largest difference 2)"
+    assert str(diff).splitlines()[6].split()[-3:] == ["2/3", "2", "1.19"]
     assert pytree.key_get(right, diff[5].path) == diff[5].right == 2
 
 
@@ -88,3 +89,75 @@ def test_a_prefix_is_one_line_and_the_values_under_it_are_compared(old, new):
 
 def test_the_deepest_trees():
     assert len(pytree.tree_diff(nested(10_000), nested(10_000, leaf=2))[0].path) == 10_000
+
+
+CONTAINERS = {
+    "register_dataclass": lambda: Batch(1),
+    "dataclass": lambda: Layer(1),
+    "functions": lambda: Box([1], "a"),
+    "methods": lambda: Pair(1, 2),
+    "register_container": lambda: Items(a=1),
+    "OrderedDict": lambda: collections.OrderedDict(a=1),
+    "namedtuple": lambda: Polar(1),
+}
+
+
+@pytest.mark.parametrize("make", CONTAINERS.values(), ids=CONTAINERS)
+@pytest.mark.parametrize("wrap", [int, np.array])
+def test_an_attribute_that_is_not_a_child_counts(make, wrap):
+    def with_attribute(value):
+        obj = make()
+        vars(obj)["seen"] = wrap(value)
+        return obj
+
+    assert found(with_attribute(5), with_attribute(5)) == []
+    assert found(with_attribute(5), with_attribute(6)) == [(".seen", "value")]
+    assert found(with_attribute(5), make()) == [(".seen", "missing")]
+    assert found(make(), with_attribute(5)) == [(".seen", "extra")]
+
+
+def test_a_deque_s_maxlen_counts():
+    assert found(collections.deque([1], 5), collections.deque([1], 6)) == [(".maxlen", "value")]
+
+
+def test_a_context_counts_when_the_keys_are_in_another_order():
+    class Scaled(dict):
+        pass
+
+    def make(scale, **items):
+        obj = Scaled(items)
+        obj._scale = scale
+        return obj
+
+    def flatten_with_keys(obj):
+        return [(pytree.MappingKey(key), obj[key]) for key in obj], (list(obj), obj._scale)
+
+    pytree.register_pytree_node(
+        Scaled,
+        lambda obj: (list(obj.values()), (list(obj), obj._scale)),
+        lambda children, context: None,
+        flatten_with_keys_fn=flatten_with_keys,
+    )
+    assert found(make(1, a=1, b=2), make(1, b=2, a=1)) == []
+    assert found(make(1, a=1, b=2), make(2, b=2, a=1)) == [("", "context")]
+
+
+def test_a_prefix_is_found_among_more_names_that_have_another():
+    left = {"state_dict.w": 1, "state_dict.b": 2} | {f"optimizer.{n}.m": 0 for n in range(9)}
+    text = str(pytree.tree_diff(left, {"w": 1, "b": 3}))
+    assert "2 names differ by a prefix: 'state_dict.'" in text and "9 missing, " not in text
+    assert "1 value" in text
+
+
+@pytest.mark.parametrize("crowd", ["value", "missing"])
+def test_a_long_table_shows_what_matters_most(crowd):
+    left = {f"w{n}": np.ones(2) for n in range(700)}
+    right = {name: np.ones(2) + 1e-6 for name in left} if crowd == "value" else {}
+    left |= {"large": np.ones(2), "nan": np.ones(2), "gone": 1}
+    right |= {"large": np.zeros(2), "nan": np.array([1, np.nan]), "new": 1}
+    lines = str(pytree.tree_diff(left, right)).splitlines()
+    names = [line.split()[0] for line in lines[2:-2]]
+    assert len(names) == 500 and {"['nan']", "['new']", "['large']"} <= set(names)
+    assert lines[-1] == "... 204 more rows; loop over the diff to see all"
+    if crowd == "value":
+        assert names[:4] == ["['nan']", "['gone']", "['new']", "['large']"]

@@ -1,0 +1,1 @@
+"""The work of `pytree show` and `pytree diff`."""
