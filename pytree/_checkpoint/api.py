@@ -6,6 +6,8 @@ from typing import Any
 from .._arrays.stored import keep_open
 from .._core.keys import KeyPath
 from .._core.nodes import PyTree
+from .._core.objects import is_container_like
+from .._core.registry import lookup
 
 
 def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
@@ -13,7 +15,7 @@ def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
 
     The tree may mix torch, NumPy and JAX arrays with plain values and registered classes. Arrays
     are stored under their dotted names, so other tools can read them, and tied ones only once.
-    Attributes beside the children are kept. Equal trees give equal bytes.
+    All data is stored, attributes included, or the tree is refused. Equal trees give equal bytes.
 
     The file is replaced in one step and synced to disk: after an error or a crash, the old file
     or the new one is whole. This needs the ``[save]`` extra.
@@ -24,19 +26,19 @@ def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
             its mode, and its owner and group where the system allows.
 
     Raises:
-        TypeError: Something cannot be stored. The message has its path and the fix.
+        TypeError: Something cannot be stored. The message has a path and a fix for each kind.
         ValueError: The structure and the plain values do not fit the file's header.
         OSError: The file cannot be written, or the path names a folder.
         RecursionError: The tree contains itself, or is too deep.
         ImportError: The extra is not installed.
 
     Warns:
-        UserWarning: Some attributes could not be stored. One warning lists their paths.
+        UserWarning: Some attributes are only code, such as hooks, and were left out.
 
     Example:
-        >>> pytree.save({"w": torch.ones(2), "step": 3}, "state.safetensors")
+        >>> pytree.save({"w": np.ones(2), "step": 3}, "state.safetensors")
         >>> pytree.load("state.safetensors")
-        {'w': tensor([1., 1.]), 'step': 3}
+        {'w': array([1., 1.]), 'step': 3}
 
     See Also:
         :func:`load` reads it back, and :func:`register_leaf` lets it store another class.
@@ -47,7 +49,7 @@ def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | PyTree,
     *,
     at: str | KeyPath | None = None,
     device: Any = None,
@@ -59,20 +61,25 @@ def load(
     Nothing is unpickled, and nothing that the file names is imported or called: your own classes
     must be registered first. The arrays own their memory, so the file may change afterwards.
 
+    A template gives libraries, devices, classes, and what no file can hold, such as functions.
+    All else is what was saved, or the load fails and lists why. Parts are matched by dotted name,
+    so a flat checkpoint fills a nested template. One of nothing but arrays, as other tools write,
+    leaves the template's plain values as they are.
+
     Args:
-        path: A file, a Hugging Face folder with or without shards, or its ``*.index.json``.
+        path: A file, a Hugging Face folder with or without shards, or its ``*.index.json``. Or a
+            tree of arrays or :class:`StoredArray` objects, which is read as its file would be.
         at: One place, named as for :func:`key_get`. Only its arrays are read, and only its
             classes need to be registered.
         device: A torch device for torch tensors, or a JAX device or sharding for JAX arrays. By
             default tensors are on the CPU, or where those of ``like`` are.
-        like: A template, of which a copy is filled by dotted name. Arrays take its library and
-            device, and one that the file lacks is tied as it is there. Other leaves come from
-            the file if it has them, and otherwise stay. Its arrays may be shapes alone, such as
-            meta tensors.
+        like: A template, which is not changed. Its arrays must have the saved shapes, and may be
+            shapes alone, such as meta tensors. A dtype is widened to the template's if no value
+            can change. An array that the checkpoint lacks is tied as it is in the template.
         verify: Check what is read against its checksums, if the file has them.
 
     Returns:
-        The tree, the subtree at ``at``, or the filled copy of ``like``.
+        The tree, or the subtree at ``at``.
 
     Raises:
         ValueError: The checkpoint is damaged, foreign or of a newer format, holds a class that
@@ -82,33 +89,41 @@ def load(
         TypeError: ``path`` or ``device`` is of the wrong kind.
         ImportError: The ``[save]`` extra is not installed, or the library of an array.
 
-    Warns:
-        UserWarning: The file has plain values for which ``like`` has no place.
-
     Example:
-        >>> pytree.save({"model": {"w": torch.ones(2)}, "step": 3}, "state.safetensors")
+        >>> pytree.save({"model": {"w": np.ones(2)}, "step": 3}, "state.safetensors")
         >>> pytree.load("state.safetensors", at="model")
-        {'w': tensor([1., 1.])}
-        >>> template = {"model.w": torch.zeros(2), "step": 0, "activation": abs}
+        {'w': array([1., 1.])}
+        >>> template = {"model.w": np.zeros(2), "step": 0, "activation": abs}
         >>> pytree.load("state.safetensors", like=template)
-        {'model.w': tensor([1., 1.]), 'step': 3, 'activation': <built-in function abs>}
+        {'model.w': array([1., 1.]), 'step': 3, 'activation': <built-in function abs>}
+        >>> stored = pytree.load_lazy("state.safetensors")
+        >>> pytree.load({"weight": stored["model"]["w"]}, like={"weight": np.zeros(2)})
+        {'weight': array([1., 1.])}
 
     See Also:
         :func:`load_lazy` reads only the headers.
     """
-    from .._arrays import buffers
+    from .._arrays import buffers, info
     from .file import file_name
     from .load import Reader
     from .records import open_checkpoint
-    from .template import fill
+    from .save import as_checkpoint
+    from .template.plan import load_like
 
     buffers.check_device(device)
     with keep_open():
-        checkpoint = open_checkpoint(file_name(path, "call load(path)"), None, verify, device)
+        if is_container_like(path) or lookup(type(path)) is not None or info.library(path):
+            checkpoint = as_checkpoint(path)
+            source_text = "tree" if at is None else f"pytree.key_get(tree, {at!r})"
+        else:
+            name = file_name(path, "call load(path), or load(tree, like=template)")
+            checkpoint = open_checkpoint(name, verify=verify, device=device)
+            place = "" if at is None else f", at={at!r}"
+            source_text = f"pytree.load_lazy({name!r}{place})"
         found = checkpoint.find(at)
         if like is None:
             return Reader(checkpoint, device).build(found)
-        return fill(checkpoint, found, like, device)
+        return load_like(checkpoint, found, like, device, source_text)
 
 
 def load_lazy(path: str | os.PathLike[str], *, at: str | KeyPath | None = None) -> PyTree:
@@ -132,7 +147,7 @@ def load_lazy(path: str | os.PathLike[str], *, at: str | KeyPath | None = None) 
         ImportError: The ``[save]`` extra is not installed.
 
     Example:
-        >>> pytree.save({"w": torch.ones(64, 128), "step": 3}, "state.safetensors")
+        >>> pytree.save({"w": np.ones((64, 128), np.float32), "step": 3}, "state.safetensors")
         >>> pytree.load_lazy("state.safetensors")
         {'w': StoredArray(f32[64,128]), 'step': 3}
 

@@ -11,8 +11,8 @@ from typing import Any
 from .._core.objects import describe
 from .._json.parse import parse
 
-VERSION = "1.1"
-VERSIONS = ("1", VERSION)
+VERSION = "1.2"
+VERSIONS = ("1", "1.1", VERSION)
 VERSION_KEY = "pytree.version"
 TREE_KEY = "pytree.tree"
 TENSORS_KEY = "pytree.tensors"

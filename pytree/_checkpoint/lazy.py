@@ -17,6 +17,7 @@ from .records import (
     PlainDecoder,
     Record,
     attribute_data,
+    has_opaque_context,
     open_checkpoint,
     static_data,
 )
@@ -149,7 +150,6 @@ class _ExtrasDecoder(values.Decoder):
     def _class_and_context(self, record: Record) -> dict[str, Any]:
         found = {"class": record["node"]}
         context = record["context"]
-        names = [name for _, name in record.get("keys", ())]
         match record["node"], context:
             case "collections.namedtuple", _:
                 found["class"] = context
@@ -157,16 +157,13 @@ class _ExtrasDecoder(values.Decoder):
                 found["default_factory"] = factory
             case "collections.deque", _:
                 found["maxlen"] = context
-            case "collections.OrderedDict", _:
-                pass
             case _, {"children": _, "layout": dict(layout), "attributes": _}:
                 found["maxlen"] = layout.get("maxlen")
-            case _ if static_data(record) or context == [names, []]:
-                _add(found, self.decode(static_data(record)))
-                return found
-            case _:
+            case _ if has_opaque_context(record):
                 found["context"] = self.decode(context)
-        return {name: value for name, value in found.items() if value is not None}
+        found = {name: value for name, value in found.items() if value is not None}
+        _add(found, self.decode(static_data(record)))
+        return found
 
     def array(self, record: Any) -> Any:
         """A StoredArray, in a dict with its class and attributes if it is not a plain array."""

@@ -36,19 +36,19 @@ class Reader(values.Decoder):
         self.tensors: dict[Hashable, Any] = {}  # each is read once, and its records share it
         self.objects: dict[Hashable, Any] = {}  # those that stand in several places
 
-    def plan(self, start: int) -> list[Step]:
-        """The steps that build a record and all under it, as they were saved."""
-        sizes = self.checkpoint.sizes
-        return [Step(number, sizes[number]) for number in self.checkpoint.subtree(start)]
-
     def build(self, found: int | Group) -> Any:
         """What stands at a place that `Checkpoint.find` gave."""
+        return self.run(self.plan(found))
+
+    def plan(self, found: int | Group) -> list[Step]:
+        """The steps that build what stands at a place, as it was saved."""
         if not isinstance(found, Group):
-            return self.run(self.plan(found))
+            sizes = self.checkpoint.sizes
+            return [Step(number, sizes[number]) for number in self.checkpoint.subtree(found)]
         plan = [Step(None, len(found), lambda parts: dict(zip(found, parts, strict=True)))]
         for start in found.values():
             plan += self.plan(start)
-        return self.run(plan)
+        return plan
 
     def run(self, plan: Sequence[Step]) -> Any:
         """The tree that a plan describes."""
@@ -105,7 +105,8 @@ class Reader(values.Decoder):
         if "array" in record:
             return self.array(record)
         if "node" in record:
-            built = classes.rebuild(*self.nodes[self.number], children)
+            (_, _, context), nodedef = self.nodes[self.number]
+            built = nodedef.unflatten(children, context)
             if "attributes" in record or "metadata" in record:
                 set_attributes(built, self.decode(attribute_data(record)))
             return built
@@ -124,9 +125,13 @@ class Reader(values.Decoder):
         return self.tensors[name]
 
     def array(self, record: Any) -> Any:
+        """An array, as it was saved unless `targets` says otherwise."""
+        return self.array_as(record, self.targets.get(id(record)))
+
+    def array_as(self, record: Record, target: Target | None) -> Any:
         """An array, on the one copy of its tensor for its library and device."""
         stored = self.checkpoint.array(record)
-        target = self.targets.get(id(record)) or Target(stored._traits, self.device)
+        target = target or Target(stored._traits, self.device)
         # Version 1 does not say which tied arrays were one object, so those of one kind are.
         number = record["array"] if self.checkpoint.version == "1" else record.get("object")
         array = None if number is None else self.objects.get((number, target))

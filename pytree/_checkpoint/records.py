@@ -4,18 +4,18 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
-from .._arrays import buffers
+from .._arrays import buffers, dtypes, info
 from .._arrays.backends import Traits
 from .._arrays.stored import StoredArray
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions
-from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH
+from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH, NAMEDTUPLE
 from .._core.objects import describe
 from .._json import values
+from .._json.classes import UnknownTypeError
 from .._json.parse import wrap_load_errors
-from .._json.type_names import UnknownTypeError
 from .._names.places import Finder, Group, Outline
 from . import header, sources
 from .file import CONVERTED, TensorFile, require
@@ -23,6 +23,7 @@ from .file import CONVERTED, TensorFile, require
 Record = dict[str, Any]
 
 DICT_NAMES = [BUILTINS[kind].name for kind in DICTS]
+_traits = lru_cache(256)(Traits)  # most arrays of a checkpoint have the same
 INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
 
 
@@ -46,20 +47,41 @@ class PlainDecoder(values.Decoder):
             return data if tag == "class" else f"{data[0]}.{data[1]}"
 
 
+def is_array_leaf(leaf: Any) -> bool:
+    """Whether a value is, or stands for, an array that is stored as a tensor."""
+    return info.is_shaped(leaf) and not (info.is_numpy_scalar(leaf) or dtypes.is_text_array(leaf))
+
+
 def size_of(record: Record) -> Any:
     """How many children a record has."""
     return record["size"] if "node" in record else int("leaf" in record)
 
 
+def _is_dataclass(record: Record) -> bool:
+    match record:
+        case {"keys": keys, "context": [[*fields], [*absent], *static]} if len(static) in (0, 2):
+            return (
+                keys == [["attribute", name] for name in fields]
+                and all(type(name) is str for name in absent)
+                and all(type(part) is list for part in static)
+            )
+    return False
+
+
 def static_data(record: Record) -> dict[str, Any]:
     """A dataclass's static and None fields as JSON data, read without its class."""
-    names = [name for _, name in record.get("keys", ())]
-    match record.get("context"):
-        case [fields, list(absent)] if fields == names and "keys" in record:
-            return dict.fromkeys(absent)
-        case [fields, list(absent), list(static), list(held)] if fields == names:
-            return dict.fromkeys(absent) | dict(zip(static, held, strict=True))
-    return {}
+    if not _is_dataclass(record):
+        return {}
+    _, absent, *static = record["context"]
+    return dict.fromkeys(absent) | dict(zip(*static, strict=True))
+
+
+def has_opaque_context(record: Record) -> bool:
+    """Whether a record has a context that only its own class can make sense of."""
+    match record:
+        case {"context": None | {"children": _, "layout": _, "attributes": _}}:
+            return False
+    return "keys" in record and record["node"] != NAMEDTUPLE.name and not _is_dataclass(record)
 
 
 def attribute_data(record: Record) -> dict[str, Any]:
@@ -129,7 +151,7 @@ class Checkpoint:
         records: The records.
         tensors: Each tensor's entry, by name.
         files: The files that hold the tensors, if any do.
-        is_ours: Whether the records are from `save`. Other tools store nothing but arrays.
+        is_ours: Whether it can hold plain values and classes. Other tools store only arrays.
         verify: Whether a tensor must have the dtype that its record claims.
     """
 
@@ -188,7 +210,7 @@ class Checkpoint:
         array.dtype = dtype
         array.nbytes = entry.size
         array._entry = entry
-        array._traits = Traits(
+        array._traits = _traits(
             record["library"],
             dtype,
             record.get("parameter", False),

@@ -20,7 +20,7 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
         ValueError: The spec is too deep for JSON, or the protocol is unknown.
 
     Warns:
-        UserWarning: Some attributes that ride along could not be stored.
+        UserWarning: Some attributes that are not children could not be stored.
 
     Example:
         >>> pytree.treespec_dumps(pytree.tree_structure([]))

@@ -1,31 +1,40 @@
-"""A container as a stored name and a context of plain values, and back."""
+"""A class as a stored name, and its context as plain values. Reading imports and calls nothing."""
 
 import dataclasses
 import enum
 import inspect
+import sys
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
-from typing import Any
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple
 
+from .._classes.fields import FieldsDef
 from .._core import registry
-from .._core.carried import Carried
-from .._core.nodes import Node, NodeDef, fixed_fields
+from .._core.carried import Carried, ContainerDef
+from .._core.nodes import ConstantDef, DefaultDictDef, NamedTupleDef, Node, NodeDef, default_name
 from .._core.objects import assemble, attributes, describe, set_attributes
-from .._core.spec import make_node
 from .._core.tuples import is_namedtuple_class
-from .._text import error_needing_path, name_of
-from .leftovers import Leftovers
-from .type_names import find, findable_name
+from .._text import clip, error_needing_path, name_of
+from .attributes import Attributes
 
 BUILTIN_CLASSES = {
-    registry.default_name(cls): cls
+    default_name(cls): cls
     for cls in (
         *(bool, int, float, complex, str, bytes, bytearray, list, tuple, dict, set, frozenset),
         *(OrderedDict, defaultdict, deque, Counter),
     )
 }
+_OTHER_ATTRIBUTES = "__attributes__"  # of a constant, beside its fields
+_MAX_NAME_PARTS = 32
 
 
-_ATTRIBUTES = "__attributes__"
+class UnknownTypeError(ValueError, NotImplementedError):
+    """Stored data names a type that this program does not have. torch raises the second base."""
+
+
+class UnnamedTypeError(TypeError, NotImplementedError):
+    """A type could not be found again by its name. torch raises the second base."""
 
 
 def is_enum(cls: Any) -> bool:
@@ -38,13 +47,64 @@ def is_node(cls: Any) -> bool:
     return registry.lookup(cls) is not None
 
 
+def _already_imported(name: str) -> Any:
+    """What a dotted name is in the modules already imported. No `__getattr__` runs."""
+    parts = name.replace(":", ".").split(".")[:_MAX_NAME_PARTS]
+    for cut in range(len(parts) - 1, 0, -1):
+        found: Any = sys.modules.get(".".join(parts[:cut]))
+        for part in parts[cut:]:
+            found = inspect.getattr_static(found, part, None)
+        if issubclass(type(found), type):
+            return found
+    return None
+
+
+def find(name: Any, accepts: Callable[[Any], bool]) -> Any:
+    """The class of a name, among those that a test accepts."""
+    if not isinstance(name, str):
+        raise ValueError(f"a type's name must be a string, not {describe(name)}")
+    registered = registry.NAMES.get(name) or registry.NAMES.get(name.replace(":", ".")) or []
+    for cls in chain(registered[::-1], (source.named(name) for source in registry.SOURCES)):
+        if cls is not None and accepts(cls):
+            return cls
+    cls = _already_imported(name)
+    if cls is not None and accepts(cls):
+        return cls
+    module = name.partition(":")[0] if ":" in name else name.rpartition(".")[0]
+    guess = f" (probably {clip(module, 60)!r})" if module else ""
+    raise UnknownTypeError(
+        f"the type {clip(name, 100)!r} is not registered. Import the module that defines and "
+        f"registers it{guess} first"
+    )
+
+
+def stored_name(cls: Any) -> str:
+    """The name that a class was registered under, or else its default one."""
+    known = registry.NODES.get(cls) or registry.LEAVES.get(cls) or registry.foreign(cls)
+    return default_name(cls) if known is None else known.name
+
+
+def findable_name(cls: Any, accepts: Callable[[Any], bool]) -> str:
+    """A name by which `find` gives this class, or one that was defined again in its place."""
+    name = stored_name(cls)
+    try:
+        find(name, accepts)
+    except UnknownTypeError:
+        raise error_needing_path(
+            f"{name_of(cls)} could not be loaded, because nothing is found at {clip(name, 100)!r}. "
+            "Define it at the top level of a module, under its own name.",
+            UnnamedTypeError,
+        ) from None
+    return name
+
+
 def node_name(nodedef: NodeDef) -> str:
     """The name under which a node is stored."""
     if nodedef.type is namedtuple:
         return registry.NODES[namedtuple].name
     if nodedef.type in registry.NODES:
         return nodedef.name
-    return findable_name(nodedef.type, is_node, nodedef.name)
+    return findable_name(nodedef.type, is_node)
 
 
 def find_node(name: Any) -> NodeDef:
@@ -52,92 +112,118 @@ def find_node(name: Any) -> NodeDef:
     return registry.require(find(name, is_node))
 
 
-def has_hooks(nodedef: NodeDef) -> bool:
-    """Whether `dumpable` changes this type's contexts."""
-    return nodedef.type in (defaultdict, namedtuple) or nodedef.to_dumpable is not None
+def _dump_namedtuple(nodedef: NodeDef, cls: Any) -> Any:
+    return findable_name(cls, is_namedtuple_class)
+
+
+def _load_namedtuple(nodedef: NodeDef, name: Any) -> Any:
+    return find(name, is_namedtuple_class)
+
+
+def _dump_defaultdict(nodedef: NodeDef, context: Any) -> Any:
+    factory, keys = context
+    if factory is not None and factory not in BUILTIN_CLASSES.values():
+        raise error_needing_path(
+            f"The default_factory {describe(factory)} cannot be stored. Use a built-in "
+            "type such as int or list, or a plain dict."
+        )
+    return {
+        "default_factory_module": factory and factory.__module__,
+        "default_factory_name": factory and factory.__qualname__,
+        "dict_context": keys,
+    }
+
+
+def _load_defaultdict(nodedef: NodeDef, value: Any) -> Any:
+    name = f"{value['default_factory_module']}.{value['default_factory_name']}"
+    if name not in BUILTIN_CLASSES and value["default_factory_name"] is not None:
+        raise ValueError(f"the default_factory {describe(name)} is not a built-in type")
+    return [BUILTIN_CLASSES.get(name), value["dict_context"]]
+
+
+def _dump_constant(nodedef: NodeDef, obj: Any) -> Any:
+    if is_enum(nodedef.type):
+        return obj
+    if not dataclasses.is_dataclass(obj):
+        raise error_needing_path(
+            f"The constant {name_of(nodedef.type)} cannot be stored. Register it with "
+            "to_dumpable_context and from_dumpable_context, or make it a dataclass."
+        )
+    fields = {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
+    others = Attributes.of({n: v for n, v in attributes(obj).items() if n not in fields})
+    if others:
+        fields[_OTHER_ATTRIBUTES] = others
+    return fields
+
+
+def _load_constant(nodedef: NodeDef, value: Any) -> Any:
+    if is_enum(nodedef.type):
+        return value
+    names = [field.name for field in dataclasses.fields(nodedef.type)]
+    others = value.pop(_OTHER_ATTRIBUTES, {})
+    if sorted(names) != sorted(value):
+        raise ValueError(f"{name_of(nodedef.type)} has the fields {names}, not {[*value]}")
+    return set_attributes(assemble(nodedef.type, value), others)
+
+
+def _dump_container(nodedef: NodeDef, context: Carried) -> Any:
+    return {
+        "children": context.children,
+        "names": list(context.names),
+        "layout": context.layout,
+        "attributes": Attributes.of(context.attributes),
+    }
+
+
+def _load_container(nodedef: NodeDef, value: Any) -> Carried:
+    layout = value["layout"]
+    # Anything else that can be iterated, such as a range, could be of any length.
+    lists = [value["names"], layout.get("array_attributes", []), layout.get("mirrored", [])]
+    if not all(type(names) is list for names in lists):
+        raise ValueError("it is damaged: a container's names are not a list")
+    return Carried(value["children"], tuple(value["names"]), layout, value["attributes"])
+
+
+class _Coding(NamedTuple):
+    dump: Callable[[NodeDef, Any], Any]
+    load: Callable[[NodeDef, Any], Any]
+
+
+# By the class of a node's definition. Any other context is plain values as it stands.
+_CODINGS: dict[type, _Coding] = {
+    NamedTupleDef: _Coding(_dump_namedtuple, _load_namedtuple),
+    DefaultDictDef: _Coding(_dump_defaultdict, _load_defaultdict),
+    ConstantDef: _Coding(_dump_constant, _load_constant),
+    ContainerDef: _Coding(_dump_container, _load_container),
+}
 
 
 def dumpable(nodedef: NodeDef, context: Any) -> Any:
-    """A public context as a value that the codec may take."""
+    """A public context as a value that an `Encoder` may take."""
     if nodedef.to_dumpable is not None:
         return nodedef.to_dumpable(context)
-    if nodedef.type is namedtuple:
-        return findable_name(context, is_namedtuple_class)
-    if nodedef.type is defaultdict:
-        factory, keys = context
-        if factory is not None and factory not in BUILTIN_CLASSES.values():
-            raise error_needing_path(
-                f"The default_factory {describe(factory)} cannot be stored. Use a built-in "
-                "type such as int or list, or a plain dict."
-            )
-        return {
-            "default_factory_module": factory and factory.__module__,
-            "default_factory_name": factory and factory.__qualname__,
-            "dict_context": keys,
-        }
-    if nodedef.constant and not is_enum(nodedef.type):
-        if not dataclasses.is_dataclass(context):
-            raise error_needing_path(
-                f"The constant {name_of(nodedef.type)} cannot be stored. Register it with "
-                "to_dumpable_context and from_dumpable_context, or make it a dataclass."
-            )
-        fields = {field.name: getattr(context, field.name) for field in dataclasses.fields(context)}
-        rest = Leftovers({n: v for n, v in attributes(context).items() if n not in fields})
-        return fields | ({_ATTRIBUTES: rest} if rest else {})
-    if nodedef.has_extra_attributes:
-        return vars(context) | {
-            "names": list(context.names),
-            "attributes": Leftovers(context.attributes),
-        }
-    return context
+    coding = _CODINGS.get(type(nodedef))
+    return context if coding is None else coding.dump(nodedef, context)
 
 
 def undumpable(nodedef: NodeDef, value: Any) -> Any:
     """The inverse of `dumpable`."""
     if nodedef.from_dumpable is not None:
         return nodedef.from_dumpable(value)
-    if nodedef.type is namedtuple:
-        return find(value, is_namedtuple_class)
-    if nodedef.type is defaultdict:
-        name = f"{value['default_factory_module']}.{value['default_factory_name']}"
-        if name not in BUILTIN_CLASSES and value["default_factory_name"] is not None:
-            raise ValueError(f"the default_factory {describe(name)} is not a built-in type")
-        return [BUILTIN_CLASSES.get(name), value["dict_context"]]
-    if nodedef.constant and not is_enum(nodedef.type):
-        names = [field.name for field in dataclasses.fields(nodedef.type)]
-        rest = value.pop(_ATTRIBUTES, {})
-        if sorted(names) != sorted(value):
-            raise ValueError(f"{name_of(nodedef.type)} has the fields {names}, not {[*value]}")
-        return set_attributes(assemble(nodedef.type, value), rest)
-    if nodedef.has_extra_attributes:
-        return Carried(**value | {"names": tuple(value["names"])})
-    return value
+    coding = _CODINGS.get(type(nodedef))
+    return value if coding is None else coding.load(nodedef, value)
 
 
 def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
     """The node for what `dumpable` gave."""
-    return make_node(nodedef.type, undumpable(nodedef, value), arity)
-
-
-def rebuild(node: Node, nodedef: NodeDef, children: list[Any]) -> Any:
-    """A stored container. A namedtuple need not be registered, so none of its code may run."""
-    kind, _, context = node
-    if kind is namedtuple:
-        return tuple.__new__(context, children)
-    built = nodedef.unflatten(children, context)
-    if nodedef.fields is not None and nodedef.fields.calls_init:
-        # The constructor has changed these values once already, before they were saved.
-        names, *_ = context
-        saved = fixed_fields(context) | dict(zip(names, children, strict=True))
-        set_attributes(built, {name: saved[name] for name in attributes(built) if name in saved})
-    return built
+    return nodedef.type, arity, nodedef.checked_context(undumpable(nodedef, value), arity)
 
 
 def check_constructor(nodedef: NodeDef) -> None:
     """Refuse a class that is rebuilt by a constructor which needs more than is stored."""
-    if nodedef.fields is not None and nodedef.fields.calls_init:
+    if isinstance(nodedef, FieldsDef) and nodedef.calls_init:
         try:
-            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.fields.order))
+            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.order))
         except TypeError as error:
             raise error_needing_path(
                 f"{name_of(nodedef.type)} could not be loaded, as its constructor does not take "

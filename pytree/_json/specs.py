@@ -1,10 +1,12 @@
 """Specs as JSON text, in torch's protocol 1."""
 
 import json
+from collections import defaultdict, namedtuple
 from contextlib import suppress
 from typing import Any
 
 from .._core import registry
+from .._core.carried import ContainerDef
 from .._core.engine import errors
 from .._core.engine.errors import add_path
 from .._core.keys import keystr, where
@@ -13,26 +15,33 @@ from .._core.objects import describe
 from .._core.spec import TreeSpec, as_spec, constructor_args, from_nodes, make_node
 from .._text import error_needing_path, name_of
 from . import classes, values
+from .attributes import Attributes
+from .classes import UnknownTypeError
 from .parse import MAX_NESTING, cause, nesting, parse
-from .type_names import UnknownTypeError
 
 _LEAF = '{"type": null, "context": null, "children_spec": ['
 # Each container is two levels of JSON. The protocol and the last leaf take three more.
 MAX_DUMPED_DEPTH = (MAX_NESTING - 3) // 2
 
 
-def dump_context(nodedef: NodeDef, context: Any, lost: list[str] | None = None) -> Any:
+def _has_hooks(nodedef: NodeDef) -> bool:
+    """Whether torch would dump this type's contexts through hooks."""
+    return nodedef.type in (defaultdict, namedtuple) or nodedef.to_dumpable is not None
+
+
+def dump_context(nodedef: NodeDef, context: Any, left_out: list[str] | None = None) -> Any:
     """The "context" field: JSON data if the type has hooks, and otherwise JSON text in a string.
 
-    Attributes that cannot be stored are added to `lost`, or else get a warning here.
+    Attributes that cannot be stored are added to `left_out`, or else get a warning here.
     """
-    value, encoder = classes.dumpable(nodedef, context), values.Encoder(nan_tokens=True)
+    value = classes.dumpable(nodedef, context)
+    encoder = values.Encoder(nan_tokens=True)
     data = encoder.context(nodedef, value)
-    if lost is None:
-        values.warn_of(encoder.lost, f"{name_of(nodedef.type)} was dumped", 2)
+    if left_out is None:
+        values.warn_of(encoder.left_out, f"{name_of(nodedef.type)} was dumped", 2)
     else:
-        lost += encoder.lost
-    if not classes.has_hooks(nodedef):
+        left_out += encoder.left_out
+    if not _has_hooks(nodedef):
         return json.dumps(data)
     if nodedef.from_dumpable is not None:
         # torch lets tuples become lists. Where the hook makes up for that, write what torch does.
@@ -45,8 +54,29 @@ def dump_context(nodedef: NodeDef, context: Any, lost: list[str] | None = None) 
 
 def load_context(nodedef: NodeDef, data: Any) -> Any:
     """The inverse of `dump_context`."""
-    data = data if classes.has_hooks(nodedef) else parse(data)
+    data = data if _has_hooks(nodedef) else parse(data)
     return classes.undumpable(nodedef, values.Decoder().decode(data))
+
+
+def dump_with_attributes(nodedef: NodeDef, context: Any) -> Any:
+    """`dump_context` for a node's own context, with attributes that a dumped spec leaves out."""
+    data = dump_context(nodedef, nodedef.public_context(context))
+    attributes = Attributes.of(nodedef.attributes(context))
+    if not attributes or isinstance(nodedef, ContainerDef):  # whose dumped context has them
+        return data
+    encoder = values.Encoder(nan_tokens=True)
+    encoded = encoder.attributes(attributes)
+    values.warn_of(encoder.left_out, f"{name_of(nodedef.type)} was dumped", 2)
+    return {values.TAG: "attributes", "value": [data, encoded]}
+
+
+def load_with_attributes(nodedef: NodeDef, data: Any) -> Any:
+    """`load_context`, or a dataclass's own context if it was dumped with attributes."""
+    match data:
+        case {values.TAG: "attributes", "value": [plain, encoded]}:
+            context = tuple([tuple(part) for part in load_context(nodedef, plain)])
+            return nodedef.with_attributes(context, values.Decoder().decode(encoded))
+    return load_context(nodedef, data)
 
 
 def _check_protocol(protocol: Any) -> None:
@@ -54,10 +84,10 @@ def _check_protocol(protocol: Any) -> None:
         raise ValueError(f"Unknown protocol {describe(protocol)}: the only one is 1.")
 
 
-def _opening(node: Node, depth: int, lost: list[str]) -> str:
+def _opening(node: Node, depth: int, left_out: list[str]) -> str:
     kind, public, _ = constructor_args(node)
     nodedef = registry.require(kind)
-    context = json.dumps(dump_context(nodedef, public, lost))
+    context = json.dumps(dump_context(nodedef, public, left_out))
     if 2 * depth + 2 + max(nesting(context), 3) > MAX_NESTING:
         raise error_needing_path(
             f"The JSON would nest more than {MAX_NESTING} deep. Use pickle.", ValueError
@@ -70,17 +100,20 @@ def dumps(treespec: TreeSpec, protocol: int | None) -> str:
     """The work of `treespec_dumps`."""
     nodes = as_spec(treespec)._nodes
     _check_protocol(1 if protocol is None else protocol)
-    parts, lost = ["[1, "], list[str]()
+    parts = ["[1, "]
+    left_out: list[str] = []
     for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
-        known = len(lost)
+        known = len(left_out)
         try:
-            text = _LEAF if node is None else _opening(node, step.depth, lost)
+            text = _LEAF if node is None else _opening(node, step.depth, left_out)
         except Exception as error:
             add_path(error, errors.path_to(nodes, step.number), "dumping the node")
             raise
-        lost[known:] = [keystr(errors.path_to(nodes, step.number)) + n for n in lost[known:]]
+        left_out[known:] = [
+            keystr(errors.path_to(nodes, step.number)) + n for n in left_out[known:]
+        ]
         parts.append((", " if step.position else "") + text + "]}" * len(step.closed))
-    values.warn_of(lost, "The spec was dumped", 3)
+    values.warn_of(left_out, "The spec was dumped", 3)
     return "".join(parts) + "]"
 
 
@@ -115,7 +148,9 @@ def loads(serialized: str | bytes) -> TreeSpec:
 def _read(entry: Any) -> Node | None:
     if not (isinstance(entry, dict) and isinstance(entry.get("children_spec"), list)):
         raise ValueError("a node must be an object with a type, a context and children_spec")
-    name, data, children = entry["type"], entry["context"], entry["children_spec"]
+    name = entry["type"]
+    data = entry["context"]
+    children = entry["children_spec"]
     if name is None and data is None and not children:
         return None
     nodedef = classes.find_node(name)

@@ -1,4 +1,4 @@
-"""Plain values and contexts as JSON data: the one codec of dumped specs and saved files.
+"""Plain values and contexts as JSON data, for dumped specs and saved files alike.
 
 What JSON has stays as it is. Anything else is `{"__pytree__": tag, "value": data}`, except for
 enums, which keep the form that torch gave them.
@@ -14,70 +14,104 @@ from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path, PosixPath, PurePath, PurePosixPath, PureWindowsPath, WindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._arrays import dtypes, info
+from .._arrays import buffers, dtypes, info
 from .._core import registry
-from .._core.engine.children import expand
+from .._core.carried import ContainerDef
+from .._core.engine.children import FlattenedNode, expand
 from .._core.keys import GetAttrKey, keystr
-from .._core.nodes import BUILTINS, NodeDef
+from .._core.nodes import BUILTINS, NodeDef, default_name
 from .._core.objects import describe, set_attributes
 from .._show.advice import advice
-from .._text import class_name, count, error_needing_path, listed, name_of
-from .classes import (
-    BUILTIN_CLASSES,
-    check_constructor,
-    dumpable,
-    find_node,
-    is_enum,
-    is_node,
-    node_name,
-    read_node,
-    rebuild,
-)
-from .leftovers import Leftovers, leftovers
-from .type_names import find, findable_name
+from .._text import class_name, count, error_needing_path, listed, name_of, printable
+from . import classes
+from .attributes import Attributes, extra_attributes, is_only_code
+from .classes import BUILTIN_CLASSES, find, findable_name, is_enum
 
 TAG = "__pytree__"
-_MARKS = (TAG, "__enum__")
 MAX_VALUE_DEPTH = 50
-_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")  # JSON would read these two as one character
+_MARKS = (TAG, "__enum__")
+_MAX_DECIMAL_BITS = 14_000  # Python reads no longer decimal
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")  # JSON would read one character
 
-# Python's own values, each to text or to a list of other values, and back. The tag is the name.
-_CODINGS: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    int: ("{:x}".format, lambda digits: int(digits, 16)),
-    float: (
-        lambda number: struct.pack(">d", number).hex(),
-        lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0],
-    ),
-    str: (
-        lambda text: text.encode(errors="surrogatepass").hex(),
-        lambda digits: bytes.fromhex(digits).decode(errors="surrogatepass"),
-    ),
-    bytes: (lambda b: b64encode(b).decode(), lambda text: b64decode(text, validate=True)),
-    bytearray: (lambda b: b64encode(b).decode(), lambda t: bytearray(b64decode(t, validate=True))),
-    tuple: (list, tuple),
-    set: (list, set),
-    frozenset: (list, frozenset),
-    dict: (
-        lambda d: [x for item in d.items() for x in item],
-        lambda x: dict(zip(x[::2], x[1::2], strict=True)),
-    ),
-    Counter: (  # in torch's MultiStepLR
-        lambda c: [dict(c), Leftovers(vars(c))] if vars(c) else [dict(c)],
-        lambda parts: set_attributes(Counter(dict(parts[0])), dict(*parts[1:])),
-    ),
-    complex: (lambda z: [z.real, z.imag], lambda parts: complex(*parts)),
-    range: (lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
-    slice: (lambda s: [s.start, s.stop, s.step], lambda parts: slice(*parts)),
-    type(...): (lambda _: [], lambda _: ...),
-    PurePosixPath: (PurePath.as_posix, PurePosixPath),
-    PureWindowsPath: (PurePath.as_posix, PureWindowsPath),
+
+class _Coding(NamedTuple):
+    """One of Python's own types to text or to a list of other values, and back."""
+
+    dump: Callable[[Any], Any]
+    load: Callable[[Any], Any]
+
+
+def _dump_float(number: float) -> str:
+    return struct.pack(">d", number).hex()
+
+
+def _load_float(digits: str) -> Any:
+    [number] = struct.unpack(">d", bytes.fromhex(digits))
+    return number
+
+
+def _dump_text(text: str) -> str:
+    return text.encode(errors="surrogatepass").hex()
+
+
+def _load_text(digits: str) -> str:
+    return bytes.fromhex(digits).decode(errors="surrogatepass")
+
+
+def _dump_bytes(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def _load_bytes(text: str) -> bytes:
+    return b64decode(text, validate=True)
+
+
+def _dump_dict(items: dict[Any, Any]) -> list[Any]:
+    return [part for item in items.items() for part in item]
+
+
+def _load_dict(parts: list[Any]) -> dict[Any, Any]:
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _dump_counter(counter: Counter[Any]) -> list[Any]:
+    return [dict(counter), Attributes(vars(counter))] if vars(counter) else [dict(counter)]
+
+
+def _load_counter(parts: list[Any]) -> Any:
+    counts, *attributes = parts
+    return set_attributes(Counter(dict(counts)), dict(*attributes))
+
+
+def _dump_steps(steps: range | slice) -> list[Any]:
+    return [steps.start, steps.stop, steps.step]
+
+
+# The tag is the name of the type.
+_CODINGS: dict[Any, _Coding] = {
+    int: _Coding("{:x}".format, lambda digits: int(digits, 16)),
+    float: _Coding(_dump_float, _load_float),
+    str: _Coding(_dump_text, _load_text),
+    bytes: _Coding(_dump_bytes, _load_bytes),
+    bytearray: _Coding(_dump_bytes, lambda text: bytearray(_load_bytes(text))),
+    tuple: _Coding(list, tuple),
+    set: _Coding(list, set),
+    frozenset: _Coding(list, frozenset),
+    dict: _Coding(_dump_dict, _load_dict),
+    Counter: _Coding(_dump_counter, _load_counter),  # in torch's MultiStepLR
+    complex: _Coding(lambda number: [number.real, number.imag], lambda parts: complex(*parts)),
+    range: _Coding(_dump_steps, lambda parts: range(*parts)),
+    slice: _Coding(_dump_steps, lambda parts: slice(*parts)),
+    type(...): _Coding(lambda _: [], lambda _: ...),
+    PurePosixPath: _Coding(PurePath.as_posix, PurePosixPath),
+    PureWindowsPath: _Coding(PurePath.as_posix, PureWindowsPath),
     # A concrete path of the other system cannot be made here, so it takes this system's class.
-    PosixPath: (PurePath.as_posix, Path),
-    WindowsPath: (PurePath.as_posix, Path),
+    PosixPath: _Coding(PurePath.as_posix, Path),
+    WindowsPath: _Coding(PurePath.as_posix, Path),
 }
-_BUILDERS = {cls.__name__: build for cls, (_, build) in _CODINGS.items()} | dtypes.FROM_PLAIN
+_LOADERS = {cls.__name__: coding.load for cls, coding in _CODINGS.items()} | dtypes.FROM_PLAIN
 
 
 def _is_saved_leaf(cls: Any) -> bool:
@@ -85,11 +119,17 @@ def _is_saved_leaf(cls: Any) -> bool:
 
 
 def _is_named_class(cls: Any) -> bool:
-    return isinstance(cls, type) and (is_node(cls) or cls in registry.LEAVES or is_enum(cls))
+    if not isinstance(cls, type):
+        return False
+    return classes.is_node(cls) or cls in registry.LEAVES or is_enum(cls)
+
+
+def _is_flag_class(cls: Any) -> bool:
+    return is_enum(cls) and issubclass(cls, enum.Flag)
 
 
 def _is_json_text(value: Any) -> bool:
-    return type(value) is str and (value.isascii() or not _PAIR.search(value))
+    return type(value) is str and (value.isascii() or not _SURROGATE_PAIR.search(value))
 
 
 class Encoder:
@@ -97,7 +137,7 @@ class Encoder:
 
     def __init__(self, nan_tokens: bool = False) -> None:
         self.nan_tokens = nan_tokens
-        self.lost: list[str] = []  # the attributes that could not be stored
+        self.left_out: list[str] = []  # the paths of attributes
         self.within: list[GetAttrKey] = []  # the attributes around the value in hand
 
     def array(self, value: Any, depth: int) -> Any:
@@ -106,48 +146,55 @@ class Encoder:
             "An array can only be a leaf: not a key, part of a context or in a set."
         )
 
+    def can_store(self, value: Any) -> bool:
+        """Whether an attribute can be encoded."""
+        return can_store(value)
+
+    def unstorable_attribute(self, value: Any, error: Exception) -> None:
+        """Deal with an outermost attribute that holds data. A spec can do without it."""
+        self.left_out.append(keystr(self.within))
+
     def encode(self, value: Any, depth: int = 0) -> Any:
         """JSON data for a value."""
         cls = type(value)
         if value is None or cls is bool or _is_json_text(value):
             return value
-        if cls is int and value.bit_length() < 14_000:  # Python reads no longer decimal
+        if cls is int and value.bit_length() < _MAX_DECIMAL_BITS:
             return value
         if cls is float and (self.nan_tokens or math.isfinite(value)):
             return value
         if depth >= MAX_VALUE_DEPTH:
             raise error_needing_path(
-                f"A key, context or set can nest at most {MAX_VALUE_DEPTH} deep."
+                f"A key, context, set or attribute can nest at most {MAX_VALUE_DEPTH} deep, and "
+                "cannot contain itself."
             )
         if cls is list:
             return [self.encode(item, depth + 1) for item in value]
-        if cls is Leftovers:
+        if cls is Attributes:
             return self.attributes(value, depth)
         if cls is dict and all(_is_json_text(key) and key not in _MARKS for key in value):
             return {key: self.encode(item, depth + 1) for key, item in value.items()}
         if is_enum(cls):
-            name = findable_name(cls, is_enum)
-            if name == registry.default_name(cls):
-                name = f"{cls.__module__}:{cls.__qualname__}"
-            if value.name in cls.__members__:
-                return {"__enum__": True, "fqn": name, "name": value.name}
-            return {TAG: "flags", "value": [name, self.encode(value.value, depth + 1)]}
+            return self._enum_member(value, depth + 1)
         tag, data = self._tagged(value, depth + 1)
         return {TAG: tag, "value": data}
 
-    def attributes(self, values: Leftovers, depth: int = 0) -> dict[str, Any]:
-        """JSON data for each of the attributes that can be stored. The others are noted."""
+    def attributes(self, values: Attributes, depth: int = 0) -> dict[str, Any]:
+        """JSON data for each attribute. Those that are only code are noted in `left_out`."""
         found = {}
         for name in sorted(values):
             self.within.append(GetAttrKey(name))
             try:
                 if name in _MARKS or not _is_json_text(name):
-                    raise TypeError(name)
+                    raise error_needing_path("An attribute of this name cannot be stored.")
                 found[name] = self.encode(values[name], depth + 1)
-            except (TypeError, ValueError):
-                if len(self.within) > 1:  # a cycle would otherwise be tried along every way round
+            except (TypeError, ValueError) as error:
+                if is_only_code(values[name]):
+                    self.left_out.append(keystr(self.within))
+                elif len(self.within) == 1:
+                    self.unstorable_attribute(values[name], error)
+                else:  # a cycle would otherwise be tried along every way round
                     raise
-                self.lost.append(keystr(self.within))
             finally:
                 self.within.pop()
         return found
@@ -157,7 +204,7 @@ class Encoder:
         try:
             return self.encode(value)
         except TypeError as error:
-            if nodedef.type in BUILTINS or nodedef.has_extra_attributes:
+            if nodedef.type in BUILTINS or isinstance(nodedef, ContainerDef):
                 raise
             raise error_needing_path(
                 f"{error} It is in the context of {name_of(nodedef.type)}, so to_dumpable_context "
@@ -165,33 +212,83 @@ class Encoder:
                 "and load that with like=."
             ) from error
 
+    def take_apart(self, obj: Any, nodedef: NodeDef, level: FlattenedNode) -> tuple[Any, Any]:
+        """A container's context, and the attributes that it does not hold, ready to be encoded."""
+        _, _, context = level.node
+        attributes = extra_attributes(obj, nodedef, level, self.can_store)
+        if isinstance(nodedef, ContainerDef):  # whose stored context does hold them
+            context = nodedef.with_attributes(context, attributes)
+            attributes = Attributes()
+        return classes.dumpable(nodedef, nodedef.public_context(context)), attributes
+
+    def _enum_member(self, member: Any, depth: int) -> Any:
+        cls = type(member)
+        name = findable_name(cls, is_enum)
+        if name == default_name(cls):
+            name = f"{cls.__module__}:{cls.__qualname__}"
+        if member.name in cls.__members__:
+            return {"__enum__": True, "fqn": name, "name": member.name}
+        return {TAG: "flags", "value": [name, self.encode(member.value, depth)]}
+
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
         cls = type(value)
         if cls in _CODINGS:
-            convert, _ = _CODINGS[cls]
-            data = convert(value)
-            data = data if type(data) is str else [self.encode(item, depth) for item in data]
-            return cls.__name__, sorted(data, key=json.dumps) if cls in (set, frozenset) else data
-        if (plain := dtypes.to_plain(value)) is not None:
+            data = _CODINGS[cls].dump(value)
+            if type(data) is list:
+                data = [self.encode(item, depth) for item in data]
+            if cls is set or cls is frozenset:
+                data.sort(key=json.dumps)
+            return cls.__name__, data
+        plain = dtypes.to_plain(value)
+        if plain is not None:
             tag, data = plain
             return tag, self.encode(data, depth - 1)
         leafdef = registry.LEAVES.get(cls)
         if leafdef is not None and leafdef.to_tree is not None:
             return "leaf", [leafdef.name, self.encode(leafdef.to_tree(value), depth)]
-        if level := expand(value):
-            nodedef = registry.require(cls)
-            check_constructor(nodedef)
-            parts = [dumpable(nodedef, registry.spec_context(level.node)), level.children]
-            parts += [rest] if (rest := leftovers(value, nodedef, level)) else []
-            return "node", [node_name(nodedef), *[self.encode(part, depth) for part in parts]]
+        level = expand(value)
+        if level is not None:
+            return "node", self._node(value, level, depth)
         if info.library(value):
             return "array", self.array(value, depth)
         if isinstance(value, type) and value in BUILTIN_CLASSES.values():
-            return "class", registry.default_name(value)
+            return "class", default_name(value)
         if _is_named_class(value):
             return "class", findable_name(value, _is_named_class)
-        fix = "" if self.within else advice(value)  # an attribute is only listed, and may be huge
-        raise error_needing_path(f"A value of type {class_name(value)} cannot be stored. {fix}")
+        raise error_needing_path(
+            f"A value of type {class_name(value)} cannot be stored. {advice(value)}"
+        )
+
+    def _node(self, obj: Any, level: FlattenedNode, depth: int) -> list[Any]:
+        nodedef = registry.require(type(obj))
+        classes.check_constructor(nodedef)
+        context, attributes = self.take_apart(obj, nodedef, level)
+        parts = [context, level.children]
+        if attributes:
+            parts.append(attributes)
+        return [classes.node_name(nodedef), *[self.encode(part, depth) for part in parts]]
+
+
+class _Trial(Encoder):
+    """Encodes a value as a file's attribute, only to learn whether that can be done."""
+
+    def array(self, value: Any, depth: int) -> Any:
+        buffers.traits(value)
+
+    def can_store(self, value: Any) -> bool:
+        return True  # this very trial is about to find out
+
+    def unstorable_attribute(self, value: Any, error: Exception) -> None:
+        raise error
+
+
+def can_store(value: Any) -> bool:
+    """Whether a file can hold a value as an attribute."""
+    try:
+        _Trial().encode(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class Decoder:
@@ -217,8 +314,11 @@ class Decoder:
 
     def tagged(self, tag: str, data: Any, depth: int) -> Any:
         """The value that has this tag."""
-        if tag in _BUILDERS:
-            return _BUILDERS[tag](self.decode(data, depth - 1))
+        if tag in _LOADERS:
+            parts = self.decode(data, depth - 1)
+            if type(parts) is range:  # the one value that can be far longer than its text
+                raise ValueError(f"it is damaged: a {tag} is made of a range")
+            return _LOADERS[tag](parts)
         if tag == "array":
             return self.array(data)
         if tag == "class":
@@ -232,12 +332,19 @@ class Decoder:
                 raise ValueError(f"the enum {name} has no member {first!r}")
             return members[first]
         if tag == "flags":
-            return find(name, lambda cls: is_enum(cls) and issubclass(cls, enum.Flag))(first)
+            return find(name, _is_flag_class)(first)
         if tag == "leaf":
             return leaf_builder(name)(first)
-        nodedef, children = find_node(name), list(others.pop(0))
-        built = rebuild(read_node(nodedef, first, len(children)), nodedef, children)
-        return set_attributes(built, others[0]) if others else built
+        return _load_node(name, first, *others)
+
+
+def _load_node(name: Any, context: Any, children: Any, attributes: Any = None) -> Any:
+    if type(children) is not list:
+        raise ValueError("it is damaged: a container's children are not a list")
+    nodedef = classes.find_node(name)
+    _, _, context = classes.read_node(nodedef, context, len(children))
+    built = nodedef.unflatten(children, context)
+    return set_attributes(built, attributes) if attributes else built
 
 
 def leaf_builder(name: Any) -> Any:
@@ -245,11 +352,11 @@ def leaf_builder(name: Any) -> Any:
     return registry.LEAVES[find(name, _is_saved_leaf)].from_tree
 
 
-def warn_of(lost: list[str], action: str, stacklevel: int) -> None:
-    """Give one warning for all the attributes that could not be stored."""
-    if lost:
+def warn_of(left_out: list[str], action: str, stacklevel: int) -> None:
+    """Give one warning for all the attributes that were left out."""
+    if left_out:
         warnings.warn(
-            f"{action} without {count(len(lost), 'attribute')} that cannot be stored: "
-            f"{listed(lost, 200)}. pytree.register_leaf can teach it a class.",
+            f"{printable(action)} without {count(len(left_out), 'attribute')} that cannot be "
+            f"stored: {listed(left_out, 200)}.",
             stacklevel=stacklevel + 1,
         )

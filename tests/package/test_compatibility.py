@@ -11,6 +11,7 @@ from corpus import Batch, Box, Color, Config, Items, Layer, Pair, Point
 from helpers import ROOT
 
 import pytree
+from package.checkpoint.fingerprint import fingerprint
 
 SAMPLES = ROOT / "tests/samples"
 
@@ -64,6 +65,30 @@ def test_a_checkpoint_of_version_1_1(file):
     file.write_bytes(sample.read_bytes()[:-1] + b"\xff")
     with pytest.raises(ValueError, match="checksum"):
         pytree.load(file)
+
+
+def with_attributes(make=np.ones):
+    """Attributes that hold arrays, which version 1.2 stores as children and 1.1 did not."""
+    owners = [
+        Layer(make(1)),
+        Items(w=make(2)),
+        collections.OrderedDict(w=make(3)),
+        Pair(make(4), 5),
+    ]
+    for owner in owners:
+        vars(owner).update(mask=make(6), cache={"k": [make(7)], "size": 1}, note=make(1).item())
+    return owners
+
+
+@pytest.mark.parametrize("version", ["1.1-attributes", "1.2"])
+def test_attributes_that_hold_arrays(version):
+    sample = SAMPLES / f"checkpoint-{version}.safetensors"
+    assert fingerprint(pytree.load(sample)) == fingerprint(with_attributes())
+    like = with_attributes(np.zeros)
+    assert fingerprint(pytree.load(sample, like=like)) == fingerprint(with_attributes())
+    like = with_attributes(lambda size: np.zeros(size, complex))
+    for owner in pytree.load(sample, like=like):
+        assert owner.mask.dtype == owner.cache["k"][0].dtype == complex and owner.note == 1
 
 
 def test_a_pickled_spec_of_a_registered_container():

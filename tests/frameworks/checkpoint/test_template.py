@@ -1,7 +1,11 @@
 """Loading into a template of torch and JAX arrays."""
 
+import argparse
+
 import numpy as np
+import pytest
 import torch
+from helpers import again, run_python
 
 import pytree
 
@@ -17,3 +21,108 @@ def test_a_template_gives_its_library_and_kind(file):
         (type(x), [1, 1]) for x in like.values()
     ]
     assert filled["a"].requires_grad and filled["a"].no_decay
+
+
+class Marked(torch.nn.Parameter):
+    pass
+
+
+def test_a_parameter_s_attributes(file):
+    saved = torch.nn.Parameter(torch.ones(2), requires_grad=False)
+    saved.scale = torch.full((1,), 3.0)
+    saved.hook = abs
+    with pytest.warns(UserWarning, match=r"\[0\]\.hook"):
+        pytree.save([saved], file)
+    like = torch.nn.Parameter(torch.zeros(2))
+    vars(like).update(scale=torch.zeros(1, dtype=torch.float64), hook=round, stale=1)
+    [loaded] = pytree.load(file, like=[like])
+    assert (loaded.requires_grad, loaded.hook, sorted(vars(loaded))) == (
+        False,
+        round,
+        ["hook", "scale"],
+    )
+    assert (loaded.scale.item(), loaded.scale.dtype) == (3, torch.float64)
+    [loaded] = pytree.load(file, like=[Marked(torch.zeros(2))])
+    assert type(loaded) is Marked and loaded.tolist() == [1, 1]
+
+    saved.state = argparse.Namespace(ema=torch.ones(2))
+    with pytest.raises(TypeError, match=r"At \[0\]\.state: .*register_container\(Namespace\)"):
+        pytree.save([saved], file)
+
+
+def test_a_fresh_optimizer_and_scheduler_as_the_template(file):
+    def start(milestones):
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.Adam(model.parameters())
+        return model, optimizer, torch.optim.lr_scheduler.MultiStepLR(optimizer, milestones)
+
+    model, optimizer, scheduler = parts = start([1])
+    model(torch.ones(2)).backward()
+    optimizer.step()
+    scheduler.step()
+    state = [part.state_dict() for part in parts]
+    like = [part.state_dict() for part in start([30, 60, 90])]
+    assert not pytree.tree_diff(again(state, file, like=like), state)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e4m3fn])
+def test_weights_are_widened_and_ported(dtype):
+    import jax.numpy as jnp
+
+    weight = torch.tensor([[0.3, -2.0, 1e-3]]).to(dtype)
+    like = {"torch": torch.zeros(3, 1), "jax": jnp.zeros((3, 1))}
+    loaded = pytree.load(dict.fromkeys(like, weight.T), like=like)
+    for name, array in loaded.items():
+        assert type(array) is type(like[name]) and array.tolist() == weight.float().T.tolist()
+
+
+def test_a_distributed_template(file):
+    program = """
+        import sys, torch, pytree
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+        torch.distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
+        mesh = init_device_mesh("cpu", (2,))
+        def template(size, placement):
+            return DTensor.from_local(torch.zeros(size), mesh, [placement], run_check=False)
+        pytree.save(torch.arange(4.0), sys.argv[1])
+        for like in (template(4, Replicate()), torch.nn.Parameter(template(2, Shard(0)))):
+            loaded = pytree.load(sys.argv[1], like=like)
+            assert (type(loaded), loaded.placements) == (DTensor, like.placements)
+            print(loaded.to_local().tolist(), isinstance(loaded, torch.nn.Parameter))
+        try:
+            pytree.load(sys.argv[1], like=template(4, Partial()))
+        except ValueError as error:
+            print("partial sums" in str(error))
+    """
+    assert run_python(program, file) == "[0.0, 1.0, 2.0, 3.0] False\n[2.0, 3.0] True\nTrue"
+
+
+def test_shapes_of_sharded_jax_arrays_as_the_template(file):
+    program = """
+        import sys, jax, pytree
+        mesh = jax.make_mesh((2,), ("x",))
+        sharding = jax.NamedSharding(mesh, jax.P("x"))
+        tree = {"w": jax.device_put(jax.numpy.arange(4.0), sharding), "key": jax.random.key(1)}
+        pytree.save(tree, sys.argv[1])
+        like = jax.eval_shape(lambda tree: tree, tree)
+        with jax.set_mesh(mesh):
+            loaded = pytree.load(sys.argv[1], like=like)
+        print(loaded["w"].tolist(), loaded["w"].sharding == sharding, loaded["key"].dtype)
+        try:
+            pytree.load(sys.argv[1], like=like)
+        except ValueError as error:
+            print("jax.set_mesh" in str(error))
+    """
+    env = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    assert run_python(program, file, env=env) == "[0.0, 1.0, 2.0, 3.0] True key<fry>\nTrue"
+
+
+def test_running_out_of_memory_is_no_damage(file, monkeypatch):
+    pytree.save(torch.ones(2), file)
+    empty = torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *_, **__: empty(2**60, dtype=torch.uint8))
+    for call in (lambda: pytree.load(file), pytree.load_lazy(file).read):
+        with pytest.raises(RuntimeError, match="can't allocate memory"):
+            call()

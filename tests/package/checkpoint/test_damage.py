@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 import safetensors.numpy
+from corpus import Pair
 from helpers import run_python
 
 import pytree
@@ -120,3 +121,87 @@ def test_a_save_as_python_exits(file):
     assert pytree.load(file)[-1] == 10**6 - 1
     file.write_bytes(file.read_bytes()[:-1] + b"\1")
     refused(file, "checksum")
+
+
+def write_raw(file, entries, data):
+    text = json.dumps(entries).encode()
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def tagged(tag, value):
+    return {"__pytree__": tag, "value": value}
+
+
+HUGE = tagged("range", [0, 10**10, 1])
+TEXT = tagged("numpy.StringDType", {})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *[tagged(tag, HUGE) for tag in ("set", "frozenset", "tuple", "dict", "Counter", "complex")],
+        tagged("node", ["builtins.list", None, HUGE]),
+        tagged("node", ["corpus.Items", {"children": "items", "names": HUGE, "layout": {}}, []]),
+        tagged("numpy.strings", [HUGE, TEXT, [1]]),
+        tagged("numpy.strings", [[], TEXT, HUGE]),
+    ],
+    ids=lambda value: value["__pytree__"],
+)
+def test_a_small_file_cannot_ask_for_much(value, file):
+    metadata = {"pytree.version": "1", "pytree.tree": json.dumps([{"value": value}])}
+    write_raw(file, {"__metadata__": metadata}, b"")
+    refused(file, "")
+
+
+def test_elements_that_take_no_room(file):
+    records = [{"array": "w", "library": "numpy", "dtype": "<U0"}]
+    metadata = {"pytree.version": "1", "pytree.tree": json.dumps(records)}
+    entry = {"dtype": "U8", "shape": [10**12, 0], "data_offsets": [0, 0]}
+    write_raw(file, {"__metadata__": metadata, "w": entry}, b"")
+    for function in (pytree.load, pytree.load_lazy):
+        with pytest.raises(ValueError, match="a shape but no bytes"):
+            function(file)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"dtype": "F32", "shape": [2], "data_offsets": [0, 4]},
+        {"dtype": "F32", "shape": [-1, -1], "data_offsets": [0, 4]},
+        {"dtype": "F32", "shape": [True], "data_offsets": [0, 4]},
+        {"dtype": "F16", "shape": [1], "data_offsets": [2, 4]},
+        {"dtype": "F16", "shape": [1], "data_offsets": [0, 2]},
+        {"dtype": "F64", "shape": [1], "data_offsets": [0, 8]},
+        {"dtype": "I1", "shape": [10**12], "data_offsets": [0, 4]},
+        {"dtype": "F32", "shape": [1]},
+        [],
+    ],
+)
+def test_a_header_that_safetensors_refuses_is_refused(entry, file):
+    write_raw(file, {"w": entry}, bytes(4))
+    with pytest.raises(safetensors.SafetensorError):
+        safetensors.numpy.load_file(file)
+    refused(file, "damaged")
+
+
+@pytest.mark.parametrize(("code", "shape"), [("F6_E2M3", [4]), ("F4", [2, 3]), ("I3", [8])])
+def test_a_dtype_that_no_library_has_is_no_damage(code, shape, file):
+    entries = {"odd": {"dtype": code, "shape": shape, "data_offsets": [0, 3]}}
+    entries["w"] = {"dtype": "U8", "shape": [1], "data_offsets": [3, 4]}
+    write_raw(file, entries | {"__metadata__": {"format": "np"}}, b"abcd")
+    odd = pytree.load_lazy(file)["odd"]
+    assert (odd.dtype, odd.shape, odd.nbytes) == (code, tuple(shape), 3)
+    assert pytree.load(file, at="w").tolist() == [100]
+    refused(file, rf"\['odd'\]: no library has the dtype {code}")
+
+
+def test_a_hook_that_fails_is_no_damage(file):
+    class Named(Pair, to_dumpable_context=str, from_dumpable_context=lambda name: known[name]):
+        pass
+
+    known = {"gelu": "gelu"}
+    pytree.save([Named(1, 2, "gelu")], file)
+    known.clear()
+    with pytest.raises(ValueError, match=r"at \[0\]: .*KeyError: 'gelu'") as caught:
+        pytree.load(file)
+    assert "damaged" not in str(caught.value).rpartition(file.name)[2]

@@ -1,7 +1,9 @@
 """load_lazy and StoredArray."""
 
+import builtins
 import collections
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from corpus import Color, Layer, Pair, Point
 from helpers import run_python
 
 import pytree
+from pytree._arrays.stored import OPEN_FILES, keep_open, read_bytes
+from pytree._checkpoint.lazy import open_lazy
 
 
 def test_a_lazy_tree_needs_no_class_and_has_the_same_names(file):
@@ -59,3 +63,40 @@ def test_a_stored_array_never_gives_another_file_s_data(in_place, file, monkeypa
     for call in (stored.read, lambda: pytree.tree_diff(stored, np.zeros(2))):
         with pytest.raises(ValueError, match=f"{file.name}: it has changed"):
             call()
+
+
+def test_many_arrays_are_read_through_one_opening(file, monkeypatch):
+    pytree.save([np.full(2, n, "u1") for n in range(50)], file)
+    lazy = pytree.load_lazy(file)
+    monkeypatch.setattr(builtins, "open", mock.Mock(wraps=open))
+    with keep_open():
+        assert [read_bytes(array) for array in lazy] == [bytes([n, n]) for n in range(50)]
+    assert builtins.open.call_count == 1
+
+
+def test_more_files_than_may_be_open(tmp_path, monkeypatch):
+    monkeypatch.setattr("pytree._checkpoint.file.MAX_OPEN_FILES", 2)
+    for n in range(5):
+        pytree.save(np.array(n), tmp_path / str(n))
+    lazy = [pytree.load_lazy(tmp_path / str(n)) for n in range(5)]
+    with keep_open():
+        assert [int(array.read()) for array in lazy * 2] == [*range(5)] * 2
+        assert len(OPEN_FILES.get()) == 2
+
+
+def test_all_that_a_lazy_tree_leaves_out_is_in_its_extras(file):
+    items = collections.OrderedDict(w=np.ones(1))
+    items.held = {"mask": np.zeros(3), "color": Color.RED}
+    pytree.save([Layer(collections.deque(maxlen=4), Color.BLUE, "gelu"), items], file)
+    extras = {pytree.keystr(path): own for path, own in open_lazy(str(file)).extras(0).items()}
+    assert extras["[1]"]["held"].pop("mask").shape == (3,)
+    assert extras == {
+        "[0]": {"class": "corpus.Layer", "act": "gelu"},
+        "[0]['w']": {"class": "collections.deque", "maxlen": 4},
+        "[0]['b']": {"class": "corpus:Color"},
+        "[1]": {
+            "class": "collections.OrderedDict",
+            "held": {"color": {"class": "corpus:Color", "value": "RED"}},
+        },
+        "[1]['w']": {"class": "numpy.ndarray"},
+    }

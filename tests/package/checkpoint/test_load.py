@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from corpus import Layer, Pair, Point
+from helpers import run_python
 
 import pytree
 
@@ -65,3 +66,34 @@ def test_a_missing_or_old_extra_says_how_to_get_it(file, monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy", None)
     with pytest.raises(ImportError, match=r"needs numpy.*pip install"):
         pytree.load(file)
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="counts open files in /proc")
+def test_an_interrupt_leaves_nothing_behind(file):
+    program = """
+        import os, signal, sys, threading, numpy, pytree
+        pytree.save([numpy.ones(10**6) for _ in range(4)], sys.argv[1])
+        pytree.load(sys.argv[1])
+        files = len(os.listdir("/proc/self/fd"))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for turn in range(100):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0001 * (turn + 1))
+                while True:
+                    pytree.load(sys.argv[1])
+            except KeyboardInterrupt:
+                pass
+        print(threading.active_count(), len(os.listdir("/proc/self/fd")) - files)
+    """
+    assert run_python(program, file) == "1 0"
+
+
+def test_without_isal(file):
+    pytree.save(np.arange(10**5), file)
+    program = """
+        import sys
+        sys.modules["isal"] = None
+        import pytree
+        print(pytree.load(sys.argv[1])[-1])
+    """
+    assert run_python(program, file) == "99999"

@@ -5,8 +5,8 @@ import dataclasses
 import datetime
 import functools
 import math
-import struct
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pytree
+from package.checkpoint.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,8 +83,8 @@ def test_an_attribute_beside_the_children_comes_back(make, note, file):
     assert loaded == make()
 
 
-def test_one_warning_lists_all_that_cannot_be_stored(file):
-    tree = {name: noted(make, [threading.Lock()]) for name, make in OWNERS.items()}
+def test_one_warning_lists_all_the_code_that_is_left_out(file):
+    tree = {name: noted(make, {0: abs, 1: lambda x: x}) for name, make in OWNERS.items()}
     tree["dataclass"].itself = tree["dataclass"]
     with pytest.warns(UserWarning) as caught:
         pytree.save(tree, file)
@@ -91,7 +92,66 @@ def test_one_warning_lists_all_that_cannot_be_stored(file):
     assert warning.filename == __file__ and "['dataclass'].itself" in str(warning.message)
     assert all(f"[{name!r}].note" in str(warning.message) for name in OWNERS)
     assert pytree.load(file) == {name: make() for name, make in OWNERS.items()}
-    assert b"data_offsets" not in file.read_bytes()
+
+
+class Counted:
+    def __init__(self):
+        self.calls = 3
+
+    def __call__(self):
+        self.calls += 1
+
+
+@pytest.mark.parametrize("make", OWNERS.values(), ids=OWNERS)
+@pytest.mark.parametrize(
+    "note",
+    [
+        types.SimpleNamespace(ema=np.ones(2)),
+        {"rate": 0.1, "hook": abs},
+        functools.partial(np.add, np.ones(2)),
+        Counted(),
+        datetime.date(2020, 1, 2),
+    ],
+    ids=type,
+)
+def test_an_attribute_with_data_is_never_left_out(make, note, file):
+    with pytest.raises(TypeError, match=r"At \[0\]\.note.*cannot be stored"):
+        pytree.save([noted(make, note)], file)
+
+
+def test_what_a_flatten_function_passes_over_is_kept(file):
+    class Buffer(pytree.PyTreeNode):
+        def __init__(self, x, position=0):
+            self.x = x
+            self.position = position
+
+        def tree_flatten(self):
+            return [self.x], len(self.x)
+
+        @classmethod
+        def tree_unflatten(cls, aux, children):
+            return cls(*children)
+
+    buffer = Buffer(np.ones(3), position=3)
+    buffer.extra = {"a": np.zeros(1), "b": buffer.x}
+    buffer.alias = [buffer.x]
+    loaded = again(buffer, file)
+    assert loaded.position == 3
+    assert loaded.extra["a"].tolist() == [0] and loaded.extra["b"] is loaded.alias[0] is loaded.x
+
+
+def test_what_a_constructor_would_make_otherwise_is_refused(file):
+    class Noisy(Pair):
+        def __init__(self, a, b, aux=None):
+            super().__init__(a, b, aux)
+            self.seen = types.SimpleNamespace(count=0)
+            self.lock = threading.Lock()
+
+    noisy = Noisy(1, 2)
+    assert again(noisy, file).seen.count == 0
+    noisy.seen.count = 5
+    with pytest.raises(TypeError, match=r"\.seen: .*SimpleNamespace"):
+        pytree.save(noisy, file)
 
 
 def test_what_a_class_makes_again_gets_no_warning(file):
@@ -164,26 +224,6 @@ def test_equal_trees_give_equal_bytes(file):
     """
     runs = [run_python(program, file, seed, env={"PYTHONHASHSEED": seed}) for seed in "01"]
     assert len({line for run in runs for line in run.splitlines()}) == 1
-
-
-def fingerprint(value):
-    """All that can be observed of a value, exactly. It uses nothing of the package."""
-    if isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, (str, bytes)):
-        content = value.dtype.str, value.shape, value.tobytes()
-    elif isinstance(value, (float, complex)):
-        content = struct.pack("dd", value.real, value.imag)
-    elif isinstance(value, dict):
-        content = [(fingerprint(k), fingerprint(v)) for k, v in value.items()]
-    elif isinstance(value, (list, tuple, collections.deque)):
-        content = [fingerprint(item) for item in value], getattr(value, "maxlen", None)
-    elif isinstance(value, (set, frozenset)):
-        content = sorted(ascii(fingerprint(item)) for item in value)
-    elif isinstance(value, (str, bytes, bytearray)):
-        content = list(value)
-    else:
-        content = None if isinstance(value, (Run, Pair)) else ascii(value)
-    own = {} if isinstance(value, Color) else getattr(value, "__dict__", {})
-    return type(value), content, [(name, fingerprint(own[name])) for name in sorted(own)]
 
 
 texts = st.text(st.sampled_from('a.#\0"\\\ud83d\ude00\U0001f600é'), max_size=4)

@@ -1,11 +1,15 @@
 """What save writes, and what it refuses."""
 
 import dataclasses
+import json
+import os
+import re
+import types
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from corpus import Box, Config
+from corpus import Box, Config, Items
 from helpers import again
 
 import pytree
@@ -43,3 +47,54 @@ def test_a_header_past_the_limit(file):
     with pytest.raises(ValueError, match="100 MB"):
         pytree.save("x" * 100_000_000, file)
     assert not list(file.parent.iterdir())
+
+
+def test_millions_of_numbers_are_refused_before_they_are_encoded(file, monkeypatch):
+    monkeypatch.setattr("pytree._checkpoint.save._Writer", None)
+    with pytest.raises(ValueError, match="100 MB"):
+        pytree.save({"losses": [[1 / 3] * 2000] * 2000}, file)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: Config(x), lambda x: Box([], x)])
+def test_one_error_names_every_class_that_cannot_be_stored(wrap, file):
+    Optimizer = dataclasses.make_dataclass("Optimizer", ["rate"], frozen=True)
+    Model = dataclasses.make_dataclass("Model", ["width"], frozen=True)
+    Settings = dataclasses.make_dataclass("Settings", ["models", "optimizer"], frozen=True)
+    tree = {"config": wrap(Settings((Model(1), Model(2)), Optimizer(0.1)))}
+    with pytest.raises(TypeError) as caught:
+        pytree.save(tree, file)
+    lines = str(caught.value).splitlines()
+    assert len(lines) == 3 and re.match(r"At \['config'\].*\.optimizer: ", lines[2])
+    for call in re.findall(r"Call (pytree\S+)\.", str(caught.value)):
+        eval(call)
+    assert again(tree, file) == tree
+
+
+def test_a_refused_object_that_leads_back_to_the_tree(file):
+    tree = {}
+    tree["a"] = types.SimpleNamespace(tree=tree, others=[tree] * 9)
+    with pytest.raises(TypeError, match=r"At \['a'\]: .*SimpleNamespace[^\n]*$"):
+        pytree.save(tree, file)
+
+
+def test_each_tensor_is_aligned(file):
+    tree = {"a": np.array(["12345"]), "b": np.array([b"123456789"]), "c": np.ones(1), "d": True}
+    pytree.save(tree | {"e": np.ones(1, "f2"), "f": np.ones(1, "c16")}, file)
+    data = file.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    entries = json.loads(data[8:start])
+    for name, alignment in {"a": 4, "c": 8, "e": 2, "f": 8}.items():
+        assert (start + entries[name]["data_offsets"][0]) % alignment == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such names")
+def test_a_file_s_name_cannot_reach_the_terminal(tmp_path):
+    path = tmp_path / "a\x1b[2Jb"
+    items = Items(w=np.ones(1))
+    items.hook = abs
+    with pytest.warns(UserWarning) as warned:
+        pytree.save(items, path)
+    with pytest.raises(ValueError) as caught:
+        pytree.load(path, like={"v": np.ones(1)})
+    for text in (str(warned[0].message), str(caught.value)):
+        assert "\x1b" not in text and r"a\x1b[2Jb" in text

@@ -1,11 +1,265 @@
 """Loading into a template, with like=."""
 
+import collections
+import dataclasses
+import re
+
+import ml_dtypes
 import numpy as np
 import pytest
-from corpus import Layer
+from corpus import Batch, Box, Config, Items, Layer, Pair, Point
+from helpers import again, nested
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import pytree
+from package.checkpoint.fingerprint import fingerprint
 from package.checkpoint.shards import STATE
+
+pytestmark = pytest.mark.filterwarnings("error")
+W = np.arange(2.0)
+ZEROS = np.zeros(2)
+
+
+@pytree.dataclass
+class Run:
+    state: object
+
+
+@pytree.register_dataclass
+@dataclasses.dataclass
+class Halved:
+    x: object
+
+    def __post_init__(self):
+        if isinstance(self.x, (float, np.ndarray)):
+            self.x = self.x / 2
+
+
+def having(obj, **attributes):
+    vars(obj).update(attributes)
+    return obj
+
+
+def misfit(source, like, **options):
+    """The lines of the error after its first."""
+    with pytest.raises(ValueError, match="does not fit the template") as caught:
+        pytree.load(source, like=like, **options)
+    return str(caught.value).splitlines()[1:]
+
+
+scalars = st.integers(0, 3) | st.sampled_from([None, 0.5, "text", {1}, Config(1), Config(2)])
+names = st.sampled_from(["a", "b", "c.d", 0, None])
+plain = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=2),
+    max_leaves=4,
+)
+static = st.sampled_from(["relu", "gelu", (1, 2)])
+extras = st.dictionaries(st.sampled_from(["position", "note"]), plain)
+# Each makes a container around one child. All else in it is drawn anew for the template.
+WRAPPERS = [
+    lambda draw, x: [x, *draw(st.lists(plain, max_size=2))],
+    lambda draw, x: (draw(plain), x),
+    lambda draw, x: {**draw(st.dictionaries(names, plain, max_size=2)), "x": x, "end": [0]},
+    lambda draw, x: having(collections.OrderedDict(x=x), **draw(extras)),
+    lambda draw, x: collections.deque([x], draw(st.sampled_from([None, 1, 5]))),
+    lambda draw, x: collections.defaultdict(draw(st.sampled_from([int, list])), x=x),
+    lambda draw, x: Point(x, draw(plain)),
+    lambda draw, x: Layer(x, draw(plain), draw(static)),
+    lambda draw, x: Batch(x, draw(scalars)),
+    lambda draw, x: having(Run(x), **draw(extras)),
+    lambda draw, x: having(Run(draw(plain)), held=x),
+    lambda draw, x: having(Items(x=x), **draw(extras)),
+    lambda draw, x: having(Items(), held=x),
+    lambda draw, x: having(Pair(x, draw(plain), draw(static)), **draw(extras)),
+    lambda draw, x: Box([x, *draw(st.lists(scalars, max_size=2))], draw(static)),
+    lambda draw, x: Halved(x),
+]
+
+
+@st.composite
+def trees_with_templates(draw):
+    shape = draw(st.sampled_from([(), (2,), (0, 3)]))
+    tree = np.full(shape, 3.0)
+    like = np.zeros(shape)
+    for wrap in draw(st.lists(st.sampled_from(WRAPPERS), max_size=4)):
+        tree = wrap(draw, tree)
+        like = wrap(draw, like)
+    return tree, like
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=200, derandomize=True)
+@given(pair=trees_with_templates())
+def test_a_load_into_any_template_of_the_right_shapes_equals_a_plain_load(pair, file):
+    tree, like = pair
+    before = fingerprint(like)
+    expected = fingerprint(again(tree, file))
+    assert expected == fingerprint(tree)
+    assert fingerprint(pytree.load(file, like=like)) == expected
+    assert fingerprint(like) == before
+
+
+@pytest.mark.parametrize(
+    ("saved", "template"),
+    [
+        ([10], [30, 60, 90]),
+        ([], [30, 60, 90]),
+        ([1, 2, 3], [0]),
+        ({"a": 1}, {"b": 2}),
+        ([W, W + 1], []),
+        ({0: {"step": W}}, {}),
+        (W, 0),
+        (None, [1]),
+        (Batch(W, None), Batch(ZEROS, 5)),
+        (Batch(W, W + 1), Batch(ZEROS)),
+        (Layer(W, act="gelu"), Layer(ZEROS, act=abs)),
+        (Halved(W), Halved(ZEROS)),
+        (having(Items(w=W), position=7, mask=W + 1), having(Items(w=ZEROS), position=0)),
+    ],
+)
+def test_what_was_saved_wins(saved, template, file):
+    loaded = again({"w": W, "x": saved}, file, like={"w": ZEROS, "x": template})
+    assert fingerprint(loaded["x"]) == fingerprint(saved)
+
+
+@pytest.mark.parametrize(
+    ("saved", "template", "expected"),
+    [
+        ([W, 1, 2], (ZEROS, 0), (W, 1, 2)),
+        ({"w": W, "b": 1, "act": "gelu"}, Layer(ZEROS), Layer(W, 1, "gelu")),
+        (Layer(W, 1, "gelu"), {"w": ZEROS}, {"w": W, "b": 1, "act": "gelu"}),
+        ({"x": W, "y": 2}, Point(ZEROS, 0), Point(W, 2)),
+        (having(Items(w=W), n=7), collections.OrderedDict(w=ZEROS), None),
+        ({"w": W, "n": 7}, having(Items(w=ZEROS), n=0), having(Items(w=W), n=7)),
+    ],
+)
+def test_a_template_gives_the_class(saved, template, expected, file):
+    expected = expected or having(collections.OrderedDict(w=W), n=7)
+    assert fingerprint(again(saved, file, like=template)) == fingerprint(expected)
+
+
+@pytest.mark.parametrize(
+    ("saved", "template", "lines"),
+    [
+        ({"w": W}, Layer(ZEROS, 0), ["1 missing from the file:", "  'b'"]),
+        ({"x": W, "y": 1, "z": 2}, Point(ZEROS, 0), ["1 extra in the file:", "  'z'"]),
+        (having(Items(w=W), n=7), {"w": ZEROS}, ["1 extra in the file:", "  'n'"]),
+        ([Layer(W)], {"0.w": ZEROS, "0.b": None}, ["1 extra in the file:", "  '0.act'"]),
+        (Box([W], "tag"), [ZEROS], ["2 extra in the file:", "  'tag'", "  'context'"]),
+        ({"l.w": W}, {"l": {"w": ZEROS}, "step": 0}, ["1 missing from the file:", "  'step'"]),
+        ([W], [ZEROS, 1, abs], ["1 missing from the file:", "  '1'"]),
+        ([W, W + 1], [ZEROS], ["1 extra in the file:", "  '1'"]),
+        (Batch(W), Batch(ZEROS, W), ["1 different:"]),
+    ],
+)
+def test_what_cannot_come_from_the_file_is_named(saved, template, lines, file):
+    pytree.save(saved, file)
+    assert misfit(file, template)[: len(lines)] == lines
+
+
+def test_a_template_needs_none_of_the_saved_classes(file):
+    Gone = pytree.dataclass(dataclasses.make_dataclass("Gone", ["state"]))
+    pytree.save(Gone(W), file)
+    pytree.unregister_pytree_node(Gone)
+    assert fingerprint(pytree.load(file, like=Run(ZEROS))) == fingerprint(Run(W))
+
+
+def test_a_template_gives_the_code_that_save_left_out(file):
+    @pytree.register_container
+    class Buffer(dict):
+        def __init__(self, w, position):
+            super().__init__(w=w)
+            self.position = position
+            self.hook = abs
+            self.where = self._where
+
+        def _where(self):
+            return self.position
+
+    with pytest.warns(UserWarning, match=r"2 attributes.*\.hook, \.where"):
+        pytree.save(Buffer(W, 7), file)
+    loaded = pytree.load(file, like=Buffer(ZEROS, 0))
+    assert loaded.hook is abs and loaded.where() == 7
+
+
+def test_one_object_in_two_places_stays_one(file):
+    shared = [W, 1]
+    first, second = again([shared, shared], file, like=[[ZEROS, 0], [ZEROS, 0]])
+    assert first is second
+    first, second = pytree.load(file, like=[[ZEROS, 0], [ZEROS.astype(complex), 0]])
+    assert (first[0].dtype, second[0].dtype) == (float, complex)
+
+
+def test_a_deep_template(file):
+    loaded = again(nested(9000, leaf=W), file, like=nested(9000, leaf=ZEROS))
+    assert pytree.tree_leaves(loaded)[0].tolist() == W.tolist()
+
+
+def test_an_object_that_hides_arrays_is_never_kept_in_silence(file):
+    Hidden = dataclasses.make_dataclass("Hidden", ["w"])
+    for saved in ({"w": W}, {"w": W, "h": {"w": W + 1}}):
+        pytree.save(saved, file)
+        assert "register_dataclass(Hidden)" in misfit(file, {"w": W, "h": Hidden(W)})[-1]
+
+
+def test_a_tree_as_the_source(folder):
+    like = pytree.tree_from_dict(pytree.tree_map(np.zeros_like, STATE)) | {"eps": 1e-5}
+    lazy = pytree.load_lazy(folder)
+    source = {
+        "fc.bias": lazy["fc.bias"],
+        "fc": {"weight": STATE["fc.weight"]},
+        "head": lazy["head"],
+    }
+    loaded = pytree.load(source, like=like)
+    assert not pytree.tree_diff(pytree.tree_to_dict(loaded), STATE | {"eps": 1e-5})
+    assert not np.shares_memory(loaded["fc"]["weight"], STATE["fc.weight"])
+    assert pytree.load(source | {"eps": 0.1}, like=like)["eps"] == 0.1
+    assert not pytree.tree_diff(pytree.load(lazy), STATE)
+    assert misfit(source, like | {"head": W})[0] == "1 different:"
+    with pytest.raises(TypeError, match=r"load\(tree, like=template\)"):
+        pytree.load(3, like=like)
+
+
+def test_the_error_s_own_code_leaves_out_what_is_extra(file):
+    state = {f"h.{n}.{name}": W + n for n in range(12) for name in ("w", "bias", "c[0].bias")}
+    pytree.save({"model": state}, file)
+    template = {name: ZEROS for name in state if not name.endswith("bias")}
+    *_, first, second = misfit(file, template, at="model")
+    assert "'h.*.bias'" in first
+    names = {"pytree": pytree, "template": template}
+    exec(first.strip(), names)
+    assert list(eval(second.strip(), names)) == list(template)
+
+
+def test_a_prefix_is_pointed_out(file):
+    pytree.save({"module.a": W, "module.b": W + 1}, file)
+    lines = misfit(file, {"a": ZEROS, "b": W})
+    assert "2 names differ by a prefix: none in the template, 'module.' in the file." in lines
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [
+        *[("f2", "f4"), ("f4", ">f8"), ("f4", "c8"), ("i4", "i8"), ("u1", "i2"), ("i4", "f8")],
+        *[("?", "u1"), ("i1", "bfloat16"), ("bfloat16", "f4"), ("float8_e4m3fn", "bfloat16")],
+        *[("float8_e5m2", "f2"), ("U2", "U3")],
+    ],
+)
+def test_a_dtype_is_widened_and_never_narrowed(narrow, wide, file):
+    values = np.array([1, 0]).astype(narrow)
+    loaded = again(values, file, like=np.zeros(2, wide))
+    assert loaded.dtype == np.dtype(wide) and loaded.tolist() == values.tolist()
+    assert misfit(loaded, values)[0] == "1 different:"
+
+
+@pytest.mark.parametrize(
+    ("saved", "wanted"),
+    [("i8", "f8"), ("i4", "f4"), ("i1", "u8"), ("f2", ml_dtypes.bfloat16), ("bfloat16", "f2")],
+)
+def test_a_dtype_that_could_change_a_value_is_refused(saved, wanted):
+    [_, line, *_] = misfit(np.ones(2, saved), np.ones(2, wanted))
+    assert re.search(f"{np.dtype(wanted)}.* in the template, {np.dtype(saved)}", line)
 
 
 def test_a_template_keeps_what_the_file_lacks(folder):
@@ -22,9 +276,9 @@ def test_a_template_keeps_what_the_file_lacks(folder):
 def test_plain_values_fill_a_template(file):
     pytree.save({"l.w": np.ones(1), "l.b": 3, "losses": [0.5, 0.25], "log": [1, 2]}, file)
     like = {"l": Layer(np.zeros(1), act=abs), "losses": [], "log": [0]}
-    with pytest.warns(UserWarning, match=r"no place for 1 plain value.*'log.1'"):
-        filled = pytree.load(file, like=like)
-    assert filled == {"l": Layer(np.ones(1), 3, abs), "losses": [0.5, 0.25], "log": [1]}
+    filled = pytree.load(file, like=like)
+    assert filled == {"l": Layer(np.ones(1), 3, abs), "losses": [0.5, 0.25], "log": [1, 2]}
+    assert pytree.load(file, like=like | {"log": [7, 8, 9]})["log"] == [1, 2]
 
 
 def test_every_misfit_is_listed_before_any_data_is_read(file):
@@ -38,7 +292,7 @@ def test_every_misfit_is_listed_before_any_data_is_read(file):
     }
     with pytest.raises(ValueError, match="does not fit the template") as caught:
         pytree.load(file, like=like)
-    assert str(caught.value).splitlines()[1:] == [
+    assert str(caught.value).splitlines()[1:9] == [
         "1 extra in the file:",
         "  'extra'",
         "3 different:",

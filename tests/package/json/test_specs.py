@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 
 import pytree
 from pytree import tree_structure, treespec_dumps, treespec_loads
+from pytree._core import registry
+from pytree._json import specs
 
 
 class Level(enum.IntFlag):
@@ -173,3 +175,14 @@ def test_a_sound_spec_of_another_protocol_is_refused():
     text = pytree.treespec_dumps(pytree.tree_structure([0]))
     with pytest.raises(ValueError, match="Unknown protocol 2"):
         pytree.treespec_loads(text.replace("[1,", "[2,", 1))
+
+
+def test_a_dataclass_s_attributes_can_be_dumped_for_torch():
+    layer = Layer(1, act=("a", 1))
+    vars(layer)["scale"] = (0.5, None)
+    nodedef = registry.require(Layer)
+    children, context = nodedef.flatten(layer)
+    data = json.loads(json.dumps(specs.dump_with_attributes(nodedef, context)))
+    assert vars(nodedef.unflatten(children, specs.load_with_attributes(nodedef, data))) == vars(
+        layer
+    )

@@ -1,0 +1,1 @@
+"""Loading with `like=`: matching a template to a checkpoint, and planning what to build."""

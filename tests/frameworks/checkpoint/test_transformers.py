@@ -1,0 +1,58 @@
+"""Templates for the folders that transformers writes, some under other names than its models'."""
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+
+import pytree
+
+SIZES = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+TEXT = SIZES | {"vocab_size": 16}
+MODELS = {
+    "ViTForImageClassification": SIZES | {"image_size": 4, "patch_size": 2},
+    "GPTNeoXForCausalLM": TEXT,
+    "MixtralForCausalLM": TEXT | {"num_key_value_heads": 2, "num_local_experts": 2},
+    "LlamaForCausalLM": TEXT | {"tie_word_embeddings": True},
+    "BertForMaskedLM": TEXT,
+    "GPT2LMHeadModel": {"n_layer": 2, "n_head": 2, "n_embd": 8, "vocab_size": 16},
+    "T5ForConditionalGeneration": {"d_model": 8, "d_ff": 8, "num_layers": 2, "vocab_size": 16},
+}
+
+
+def build(name):
+    cls = getattr(transformers, name)
+    return cls(cls.config_class(**MODELS[name]))
+
+
+def load_as_the_error_says(folder, model):
+    """The loaded state, and the line of code that was needed."""
+    names = {"pytree": pytree, "model": model, "template": model.state_dict()}
+    try:
+        return pytree.load(folder, like=model.state_dict()), ""
+    except ValueError as error:
+        line = next(line for line in str(error).splitlines() if "source = " in line)
+    exec(line.strip(), names)
+    return pytree.load(names["source"], like=model.state_dict()), line
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fresh_folder(name, tmp_path):
+    saved = build(name)
+    saved.save_pretrained(tmp_path, max_shard_size="4KB")
+    model = build(name)
+    state, line = load_as_the_error_says(tmp_path, model)
+    assert not pytree.tree_diff(state, saved.state_dict())
+    assert list(state) == list(model.state_dict())
+    assert ("from_pretrained" in line) == name.startswith(("ViT", "GPTNeoX", "Mixtral"))
+
+
+def test_a_folder_with_leftovers(tmp_path):
+    saved = build("GPT2LMHeadModel")
+    saved.save_pretrained(tmp_path)
+    tensors = safetensors.torch.load_file(tmp_path / "model.safetensors")
+    masks = {f"transformer.h.{n}.attn.bias": torch.ones(4, 4).tril() for n in range(2)}
+    safetensors.torch.save_file(tensors | masks, tmp_path / "model.safetensors", {"format": "pt"})
+    state, line = load_as_the_error_says(tmp_path, build("GPT2LMHeadModel"))
+    assert "exclude=['transformer.h.*.attn.bias']" in line
+    assert not pytree.tree_diff(state, saved.state_dict())
