@@ -5,6 +5,8 @@
 
 from . import _public
 from ._arrays.stored import StoredArray
+from ._batches.indexing import tree_index, tree_unstack
+from ._batches.stacking import tree_stack
 from ._checkpoint.api import load, load_lazy, save
 from ._classes.containers import register_container
 from ._classes.dataclasses import dataclass, field, register_dataclass
@@ -137,6 +139,7 @@ __all__ = [
     "tree_flatten",
     "tree_flatten_with_path",
     "tree_from_dict",
+    "tree_index",
     "tree_is_leaf",
     "tree_iter",
     "tree_leaves",
@@ -149,12 +152,14 @@ __all__ = [
     "tree_pformat",
     "tree_pprint",
     "tree_reduce",
+    "tree_stack",
     "tree_structure",
     "tree_summary",
     "tree_to_dict",
     "tree_transpose",
     "tree_transpose_map",
     "tree_unflatten",
+    "tree_unstack",
     "tree_update",
     "treespec_dict",
     "treespec_dumps",

@@ -8,7 +8,8 @@ import shutil
 import pytest
 from helpers import ROOT
 
-FOLDERS = "_arrays _core _classes _names _show _diff _json _checkpoint _interop _command".split()  # noqa: SIM905
+FOLDERS = ["_arrays", "_core", "_classes", "_names", "_show", "_batches", "_diff", "_json"]
+FOLDERS += ["_checkpoint", "_interop", "_command"]
 
 
 def imports(package):

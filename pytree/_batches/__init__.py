@@ -1,0 +1,1 @@
+"""Stacking trees into a batch, and taking rows out of one."""

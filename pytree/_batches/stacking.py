@@ -1,0 +1,189 @@
+"""From a list of samples to one batch."""
+
+import importlib
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from .._arrays import info
+from .._core.engine.children import flatten_one_level, match, split
+from .._core.engine.walk import Branches, visit_all
+from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree
+from .._core.objects import describe, same_value
+from .._text import error_needing_path
+from .plan import NUMBERS, Step, build, container, is_number, keeps_its_axis, library
+
+
+def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
+    """Stack trees of one structure into a batch, along a new first axis.
+
+    It serves as the ``collate_fn`` of a ``DataLoader``. Containers are opened as
+    :func:`tree_map_only` opens them, registered or not. At each place:
+
+    - Arrays are stacked by their own library: torch, NumPy or JAX.
+    - Numbers become an array, in the library of the tree's first array. If it has none, that is
+      torch if torch is imported, and otherwise NumPy. Floats keep 64 bits, except in JAX.
+    - A ``None`` that all the trees have stays ``None``.
+    - Anything else becomes a list with one item for each tree: a *column*.
+
+    An attribute that is not a child becomes a column if it is a list, or differs among the trees.
+
+    Args:
+        trees: At least one tree. Mappings are matched by key.
+        is_leaf: Where it returns true, a container is not opened, and goes into a column whole.
+
+    Returns:
+        One tree, with the classes of the first.
+
+    Raises:
+        ValueError: There are no trees, or they differ in structure or in the shape of an array.
+        TypeError: ``trees`` is a mapping or an array, and not a sequence of trees.
+
+    Example:
+        >>> samples = [{"x": np.zeros(2), "reward": 0.5, "id": name} for name in "abc"]
+        >>> pytree.tree_pprint(pytree.tree_stack(samples))
+        {'x': f64[3,2], 'reward': f64[3], 'id': ['a', 'b', 'c']}
+
+    See Also:
+        :func:`tree_unstack` is the inverse, and :func:`tree_index` takes some of the rows.
+    """
+    if isinstance(trees, (Mapping, str)) or library(trees):
+        raise TypeError(f"tree_stack takes a list of trees, not {describe(trees)}.")
+    samples = list(trees)
+    if not samples:
+        raise ValueError("tree_stack needs at least one tree, to take the structure from.")
+    steps: list[Step] = []
+    libraries: list[str | None] = []
+
+    def visit(values: Sequence[Any], path: list[Any]) -> Branches | None:
+        nodedef = container(values[0], is_leaf)
+        if nodedef is None:
+            libraries.append(library(values[0]))
+            steps.append(Step(tuple(path), 0, partial(_stack_leaves, values, is_leaf)))
+            return None
+        node, keys, _ = flatten_one_level(values[0], nodedef)
+        columns, context = _columns(values, node, nodedef, is_leaf)
+        steps.append(Step(tuple(path), len(keys), lambda made, _: nodedef.unflatten(made, context)))
+        return keys, columns
+
+    visit_all(samples, visit)
+    usual = "torch" if "torch" in sys.modules else "numpy"
+    return build(steps, next(filter(None, libraries), usual), "stacking the values")
+
+
+def _differ(what: str, values: Sequence[Any], number: int) -> Exception:
+    return error_needing_path(
+        f"The {what} differ: trees[0] has {describe(values[0])}, but trees[{number}] has "
+        f"{describe(values[number])}. Pad them, or keep them in a list by closing a container "
+        "with is_leaf.",
+        ValueError,
+    )
+
+
+def _columns(
+    values: Sequence[Any], node: Node, nodedef: NodeDef, is_leaf: IsLeaf
+) -> tuple[list[Any], Context]:
+    """Each child of some containers, in all of them, and the context of their batch."""
+    cls = type(values[0])
+    _, arity, context = node
+    is_plain = cls in (dict, list, tuple) or (nodedef is NAMEDTUPLE and not cls.__dictoffset__)
+    if is_plain and set(map(type, values)) == {cls} and set(map(len, values)) == {arity}:
+        if cls is not dict:
+            return list(zip(*values, strict=True)), context
+        try:
+            return [[value[key] for value in values] for key in context], context
+        except KeyError:
+            pass
+    rows, attributes = [], []
+    for number, value in enumerate(values):
+        own = container(value, is_leaf)
+        children = None if own is None else match(node, value, own)
+        if own is None or children is None:
+            raise _differ("structures", values, number)
+        (_, _, own_context), _ = split(value, own)
+        rows.append(children)
+        attributes.append(own.attributes(own_context))
+    if any(attributes):
+        names = {name: None for own in attributes for name in own}
+        stacked = {name: _stack_attribute(name, attributes) for name in names}
+        context = nodedef.with_attributes(context, stacked)
+    return list(zip(*rows, strict=True)), context
+
+
+def _stack_attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
+    values: list[Any] = [own.get(name) for own in attributes]
+    if keeps_its_axis(name) and all(type(value) is list for value in values):
+        if all(len(value) == 1 for value in values):
+            return [value for [value] in values]
+        return values
+    looks_like_a_column = type(values[0]) is list and values[0]
+    is_shared = not looks_like_a_column and all(same_value(values[0], value) for value in values)
+    return values[0] if is_shared else values
+
+
+def _stack_leaves(values: Sequence[Any], is_leaf: IsLeaf, _: object, for_numbers: str) -> Any:
+    classes = set(map(type, values))
+    if classes.issubset(NUMBERS):
+        return _numbers(values, classes, for_numbers)
+    if classes == {type(None)}:
+        return None
+    if classes == {str}:
+        return list(values)
+    if len(classes) == 1 and (source := library(values[0])):
+        return _arrays(values, source)
+    if all(map(is_number, values)):
+        array = sys.modules["numpy"].asarray(values)
+        return _module(for_numbers).asarray(array)
+    sources = [library(value) for value in values]
+    source = next(filter(None, sources), None)
+    for number, value in enumerate(values):
+        if container(value, is_leaf):
+            raise _differ("structures", values, number)
+        if source and sources[number] != source and not is_number(value):
+            raise _differ("kinds of value", values, number or sources.index(source))
+    if source is None:
+        return list(values)
+    convert = _module(source).asarray
+    return _arrays([convert(value) if is_number(value) else value for value in values], source)
+
+
+def _module(source: str) -> Any:
+    if source == "stored":
+        raise error_needing_path("A StoredArray holds no data. Call its .read() first.")
+    return importlib.import_module("jax.numpy" if source == "jax" else source)
+
+
+def _numbers(values: Sequence[Any], classes: set[type], source: str) -> Any:
+    widest = max(classes, key=NUMBERS.index)
+    module = _module(source)
+    if source != "torch":
+        return module.asarray(values, dtype=None if source == "jax" else widest)
+    return module.tensor(values, dtype=module.complex128 if widest is complex else widest)
+
+
+def _arrays(arrays: Sequence[Any], source: str) -> Any:
+    try:
+        if source == "torch":
+            return sys.modules["torch"].stack(arrays, out=_shared_memory(arrays))
+        if source == "numpy" and any(hasattr(array, "mask") for array in arrays):
+            return sys.modules["numpy"].ma.stack(arrays)
+        return _module(source).stack(arrays)
+    except (RuntimeError, ValueError, TypeError):
+        for number, array in enumerate(arrays):
+            if info.shape(array) != info.shape(arrays[0]):
+                raise _differ("shapes", arrays, number) from None
+        raise
+
+
+def _shared_memory(tensors: Sequence[Any]) -> Any:
+    """In a DataLoader's worker, a tensor to stack into, so that sending it needs no second copy."""
+    torch, first = sys.modules["torch"], tensors[0]
+    if torch.utils.data.get_worker_info() is None or type(first) is not torch.Tensor:
+        return None
+    if first.layout != torch.strided or first.is_nested or first.is_quantized or not first.is_cpu:
+        return None
+    if any(tensor.dtype != first.dtype or tensor.requires_grad for tensor in tensors):
+        return None
+    storage = torch.UntypedStorage._new_shared(len(tensors) * first.nbytes)
+    return first.new_empty(0).set_(storage, 0, (len(tensors), *first.shape))
