@@ -98,13 +98,13 @@ def instrumented(session: nox.Session) -> dict[str, str]:
 
 
 def npm(session: nox.Session) -> None:
-    """Fetch Mermaid and axe-core, if there is an npm."""
+    """Fetch Mermaid, Pyodide, the editor and axe-core, if there is an npm."""
     if command := shutil.which("npm"):
         with session.chdir(ROOT / "docs"):
             options = ("--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts")
             session.run_install(command, "install", *options, external=True, silent=True)
     else:
-        session.warn("There is no npm, so the site will load Mermaid from its CDN.")
+        session.warn("There is no npm, so Mermaid will load from its CDN and Edit and run is off.")
 
 
 @nox.session
@@ -183,7 +183,7 @@ def downloads(session: nox.Session) -> None:
 
 @nox.session(default=False, requires=["docs"])
 def browser(session: nox.Session) -> None:
-    """Drive the built site in Chromium. It needs npm."""
+    """Drive the built site in Chromium, and in Firefox if it has its driver. It needs npm."""
     tools(session, "browser")
     package(session)
     if not shutil.which("chromium"):
