@@ -36,11 +36,13 @@ def printing():
 def _tools(count, file):
     tree, other = ([{"x": torch.ones(2), "y": y} for _ in range(count // 2)] for y in (1, 2))
     outer = pytree.tree_structure([0] * len(tree))
+    prefixes = {f"layers.{number}": {"w": 1, "b": 1} for number in range(count // 2)}
+    weights = pytree.tree_to_dict(prefixes)
     pytree.save(tree, file)
     return {
         "tree_pformat": partial(pytree.tree_pformat, tree, **WHOLE),
         "tree_summary": lambda: str(pytree.tree_summary(tree)),
-        "tree_diagram": partial(pytree.tree_diagram, tree),
+        "tree_diagram": lambda: str(pytree.tree_diagram(tree)),
         "tree_diff": lambda: str(pytree.tree_diff(tree, other)),
         "tree_reduce": partial(pytree.tree_reduce, lambda n, _: n + 1, tree, 0),
         "tree_broadcast": partial(pytree.tree_broadcast, [0] * len(tree), tree),
@@ -48,6 +50,10 @@ def _tools(count, file):
         "tree_transpose_map": partial(pytree.tree_transpose_map, lambda x: (x, x), tree),
         "tree_to_dict": partial(pytree.tree_to_dict, tree),
         "tree_update": partial(pytree.tree_update, tree, pytree.tree_to_dict(other)),
+        "tree_update by prefixes": partial(pytree.tree_update, weights, prefixes),
+        "include": partial(pytree.tree_to_dict, weights, include=[*prefixes][::5]),
+        "key_get": lambda: [pytree.key_get(weights, name) for name in weights],
+        "tree_stack": partial(pytree.tree_stack, tree),
         "save": partial(pytree.save, tree, file),
         "load": partial(pytree.load, file),
     }

@@ -1,0 +1,91 @@
+"""What the safe defaults of the maps cost, and stacking samples."""
+
+import collections
+import time
+from functools import partial
+
+import optree
+import torch
+import torch.utils._pytree
+from torch.utils.data import default_collate
+
+from .contenders import ENGINES
+from .shapes import batch, samples
+from .timing import race
+
+_race = partial(race, rounds=45, clock=time.thread_time)
+_NAMES = {"c": "C engine", "python": "Python engine"}
+
+
+def _tied_state():
+    """A real state_dict, with its _metadata and one tie. The tensors are tiny, so work is not."""
+    model = torch.nn.Transformer(4, 2, dim_feedforward=4, batch_first=True)
+    model.decoder.norm.weight = model.encoder.norm.weight
+    return model.state_dict()
+
+
+def ties():
+    """Seconds to zero a state_dict in place, with and without looking for ties."""
+    state, figures = _tied_state(), {}
+    for engine, library in ENGINES.items():
+        zero = partial(library.tree_map_, torch.Tensor.zero_, state)
+        figures[engine] = _race({"default": zero, "every place": partial(zero, keep_ties=False)})
+    worst = max(times["default"] / times["every place"] for times in figures.values())
+    return figures | {"costs": {"Time of tree_map_ over that with keep_ties=False, worst": worst}}
+
+
+def selectors():
+    """Seconds for the selectors, on one batch and on 256 samples."""
+    libraries = {**ENGINES, "torch": torch.utils._pytree}
+    figures = {
+        f"{function} of {make.__name__}": _race(
+            {
+                name: partial(getattr(library, function), torch.Tensor, id, tree)
+                for name, library in libraries.items()
+            }
+        )
+        for make in (batch, samples)
+        for tree in [make(lambda: torch.ones(1), 1)]
+        for function in ("tree_map_only", "tree_map_only_", "tree_all_only")
+    }
+    leads = {
+        f"Selectors on the {name} against torch's, worst": min(
+            times["torch"] / times[engine] for times in figures.values()
+        )
+        for engine, name in _NAMES.items()
+    }
+    return figures | {"leads": leads}
+
+
+def attributes():
+    """Seconds for an identity map that copies a state_dict's _metadata, which optree drops."""
+    state = _tied_state()
+    assert type(state) is collections.OrderedDict and state._metadata
+    libraries = {"c": ENGINES["c"], "optree": optree, "torch": torch.utils._pytree}
+    times = _race({n: partial(m.tree_map, lambda x: x, state) for n, m in libraries.items()})
+    lead = times["optree"] / times["c"]
+    return times | {"leads": {"A map that keeps a state_dict's _metadata against optree": lead}}
+
+
+def stacking():
+    """Seconds to collate 64 samples."""
+    datasets = {
+        "images": [(torch.ones(3, 64, 64), row % 10) for row in range(64)],
+        "tokens": [
+            {"ids": torch.arange(128), "mask": torch.ones(128), "label": row, "id": str(row)}
+            for row in range(64)
+        ],
+        "steps": [
+            {"observation": {"a": torch.ones(8), "b": torch.ones(2)}, "reward": 0.5, "done": False}
+            for _ in range(64)
+        ],
+    }
+    figures = {
+        name: _race(
+            {engine: partial(library.tree_stack, rows) for engine, library in ENGINES.items()}
+            | {"default_collate": partial(default_collate, rows)}
+        )
+        for name, rows in datasets.items()
+    }
+    worst = min(t["default_collate"] / t[engine] for t in figures.values() for engine in ENGINES)
+    return figures | {"leads": {"tree_stack against default_collate, worst": worst}}
