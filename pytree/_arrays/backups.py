@@ -26,9 +26,10 @@ class Backup:
         if self.is_tensor and array.grad_fn is not self.history:
             array.copy_(values)  # so that autograd, too, forgets the write
         elif not ((array == values) | ((array != array) & (values != values))).all():
-            (array.data if self.is_tensor else array)[...] = (
-                values.detach() if self.is_tensor else values
-            )
+            if self.is_tensor:
+                array.data.copy_(values.detach())  # which autograd does not count as a write
+            else:
+                array[...] = values
 
 
 def can_change(value: Any) -> bool:

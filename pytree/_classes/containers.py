@@ -5,7 +5,7 @@ from typing import TypeVar
 from .._core import registry
 from .._core.carried import ContainerDef, unreachable
 from .._core.nodes import Options, PrettyFn
-from .._core.objects import is_reachable as is_reachable
+from .._core.objects import is_reachable
 
 C = TypeVar("C", bound=type)
 

@@ -32,7 +32,7 @@ from .._core.objects import (
     set_attributes,
     slot_names,
 )
-from .._text import name_of
+from .._text import SCALARS, name_of
 
 _GUARDED_DEPTH = 6  # containers below its fields in which a constructor's changes are undone
 
@@ -120,12 +120,12 @@ class FieldsDef(KeepsAttributes):
             context += (self.static, self._static_values(obj))
         if self.calls_init or (self.is_plain and self._has_only_fields(obj)):
             return children, context
-        hidden = [getattr(obj, name) for name in self.with_setters]
+        hidden = [getattr(obj, name) for name in self.with_setters]  # each under another name
         others = {
             name: value
             for name, value in attributes(obj).items()
             if name not in self.order
-            if not (is_array(value) and any(value is field for field in hidden))
+            if type(value) in SCALARS or not any(value is field for field in hidden)
         }
         arrays, rest = split_attributes(obj, others, children)
         context = ((*self.dynamic, *arrays), *context[1:])

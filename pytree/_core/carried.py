@@ -25,6 +25,7 @@ from .objects import (
     contents,
     held_values,
     is_array,
+    is_callable,
     is_data_class,
     is_reachable,
     same_value,
@@ -131,7 +132,7 @@ def split_attributes(
 
 def _rebuilt(children: list[Any], values: dict[str, Any]) -> list[Any]:
     """What a map replaces, and so what a function among the attributes must not hold on to."""
-    if not any(callable(value) for value in values.values()):
+    if not any(is_callable(value) for value in values.values()):
         return []
     return [x for x in (*children, *values.values()) if is_array(x) or can_open(type(x))]
 
@@ -192,8 +193,6 @@ def _is_reference(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
 
 class ContainerDef(NodeDef):
     """A mapping or a sequence has its items as children, and any other object its attributes."""
-
-    has_extra_attributes = True
 
     def __init__(self, cls: type, options: Options) -> None:
         super().__init__(cls, self._take_apart, self._put_together, options)

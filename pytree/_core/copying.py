@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._text import SCALARS, class_name, error_needing_path, looks_like_array
+from .._text import SCALARS, error_needing_path, looks_like_array
 from .engine.compiling import ByIdentity, tracing
 from .objects import (
     add_items,
@@ -22,6 +22,7 @@ from .objects import (
     builtin_base,
     builtin_items,
     held_values,
+    is_callable,
     is_data_class,
     is_reachable,
     is_value,
@@ -31,6 +32,11 @@ from .objects import (
 _SEARCH_DEPTH = 5  # references: a list of caches of lambdas reaches its object in four
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _SCALARS = frozenset(SCALARS)
+_ENTANGLED = (
+    "{cls} cannot be rebuilt: its attribute {name!r} leads back to the original, so the copy "
+    "would compute with that or write to it. Make the attribute a method or a property, or say "
+    "how to rebuild the class with pytree.register_pytree_node."
+)
 
 
 @dataclass(frozen=True)
@@ -149,7 +155,7 @@ class _Copier:
 
     def copy_all(self, values: dict[str, Any]) -> dict[str, Any]:
         """Methods come last, as they may be bound to what another attribute holds."""
-        data = {name: self.copy(value) for name, value in values.items() if not callable(value)}
+        data = {name: self.copy(value) for name, value in values.items() if not is_callable(value)}
         return {name: data[name] if name in data else self.copy(values[name]) for name in values}
 
 
@@ -173,7 +179,7 @@ def detach(obj: Any, values: dict[str, Any], rebuilt: list[Any]) -> dict[str, An
     copier = _Copier(mark)
     containers = [x for x in values.values() if type(x) in (list, dict, set, OrderedDict)]
     found = dict(values)
-    for name in sorted(values, key=lambda name: callable(values[name])):
+    for name in sorted(values, key=lambda name: is_callable(values[name])):
         copier.shared = []
         found[name] = copier.copy(values[name])
         if any(is_entangled(value, obj, [*rebuilt, *containers]) for value in copier.shared):
@@ -186,7 +192,7 @@ def is_entangled(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
     if not _references(value) and not isinstance(value, weakref.ProxyTypes):
         return False
     targets = _itself(obj)
-    if callable(value):
+    if is_callable(value):
         for part in rebuilt:
             if part is not value:
                 targets[part] = None
@@ -197,12 +203,8 @@ def attach(obj: Any, values: dict[str, Any]) -> Any:
     """Give a new object its own copy of what `detach` returned, and return the object."""
     for name, value in values.items():
         if type(value) is Entangled:
-            raise error_needing_path(
-                f"{class_name(obj)} cannot be rebuilt: its attribute {name!r} leads back to the "
-                "original, so the copy would compute with that or write to it. Make the attribute "
-                "a method or a property, or say how to rebuild the class with "
-                "pytree.register_pytree_node."
-            )
+            message = _ENTANGLED.format(cls=type(obj).__name__, name=name)
+            raise TypeError(message) if tracing() else error_needing_path(message)
     if not all(type(value) in _SCALARS for value in values.values()):
         copier = _Copier(lambda value: value.to(obj) if type(value) is SelfReference else value)
         values = copier.copy_all(values)

@@ -347,16 +347,24 @@ def _map_in_place(func: Any, selection: Selection, keep_ties: bool) -> None:
     if conflict is not None:
         _refuse_conflict(selection, *conflict)
     skipped, targets = set(repeats), columns[0]
-    backups = {row: Backup(targets[row]) for row in overlapping if can_change(targets[row])}
+    undo = {row: _undoing(targets[row]) for row in overlapping}
     for row, arguments in enumerate(zip(*columns)):  # noqa: B905
         try:
-            if row in backups:
-                backups[row].restore()
+            if row in undo:
+                undo[row]()
             if row not in skipped:
                 func(*arguments)
         except Exception as error:
             selection.failed(error, row)
             raise
+
+
+def _undoing(array: Any) -> Callable[[], Any]:
+    """A function that gives an array the values that it has now."""
+    if tracing():  # which cannot ask whether they have changed
+        values = array.detach().clone()
+        return lambda: array.detach().copy_(values)
+    return Backup(array).restore if can_change(array) else lambda: None
 
 
 @untraced(ValueError)

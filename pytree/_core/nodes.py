@@ -56,7 +56,6 @@ class NodeDef:
     """
 
     constant = False  # whether an instance is its own context
-    has_extra_attributes = False
     fields: Any = None  # lets the C engine read and set a dataclass's fields itself
 
     def __init__(

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple
 
 from .._text import SCALARS, class_name, clip, looks_like_array, printable, short_dtype
-from .engine.compiling import run_while_tracing, tracing
+from .engine.compiling import run_while_tracing, traced_as, tracing
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
 
 SEQUENCES = (list, tuple, deque, UserList)
@@ -51,7 +51,6 @@ def _is_mentioned_by_a_constructor(cls: type, name: str) -> bool:
     return any(name in code.co_names + code.co_consts for code in codes if code is not None)
 
 
-@run_while_tracing
 def _layout(cls: type) -> _Layout:
     known = _layouts.get(cls)
     if known is not None:
@@ -75,6 +74,18 @@ def _layout(cls: type) -> _Layout:
     slots.pop("__vectorcalloffset__", None)
     layout = _layouts[cls] = _Layout(tuple(slots.items()), tuple(caches), tuple(hashes))
     return layout
+
+
+@run_while_tracing
+def _layout_as_tuple(cls: type) -> tuple[Any, ...]:
+    return tuple(_layout(cls))
+
+
+def _traced_layout(cls: type) -> _Layout:
+    return _Layout(*_layout_as_tuple(cls))  # a trace takes only plain tuples as constants
+
+
+traced_as(_layout, _traced_layout)
 
 
 def _slots(cls: type) -> dict[str, Any]:
@@ -107,7 +118,7 @@ def attributes(obj: Any) -> dict[str, Any]:
     return {
         name: None if name in layout.hashes else value
         for name, value in found.items()
-        if type(name) is str and name not in layout.caches
+        if isinstance(name, str) and name not in layout.caches
     }
 
 
@@ -260,6 +271,11 @@ def is_value(obj: Any) -> bool:
     """Whether an object is hashed by value, as a date is, so that two equal ones are as one."""
     cls: Any = type(obj)
     return cls.__hash__ not in (None, object.__hash__)
+
+
+def is_callable(obj: Any) -> bool:
+    """`callable`, which a trace cannot ask of a weak reference."""
+    return type(obj) is weakref.ref or callable(obj)
 
 
 def is_code(obj: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._core.carried import ContainerDef
 from .._core.engine.children import child_keys, split
 from .._core.nodes import Context, NodeDef
 from .._core.objects import describe, same_value
@@ -42,11 +43,14 @@ class Exporter:
         self.convert_key = convert_key
         self.as_lists = as_lists  # torch's contexts are lists, and JAX's must be hashable
 
+    def needs_exact(self, context: Context) -> bool:
+        """Whether a context holds more than its own `==` compares."""
+        return isinstance(self.nodedef, ContainerDef) or bool(self.nodedef.attributes(context))
+
     def theirs(self, context: Context) -> Context:
         """A context of ours as the other library is to hold it."""
-        attributes = self.nodedef.attributes(context)
-        if attributes or self.nodedef.has_extra_attributes:
-            return Exact(context, attributes)
+        if self.needs_exact(context):
+            return Exact(context, self.nodedef.attributes(context))
         return self.nodedef.public_context(context) if self.as_lists else context
 
     def flatten(self, obj: Any) -> tuple[list[Any], Context]:

@@ -82,20 +82,19 @@ def _torch_key(key: Any) -> Any:
 
 
 def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
-    from .._json.specs import (
-        dump_context,  # late, for a quick import
-        load_context,  # late, for a quick import
-    )
+    # Here, to keep `import pytree` quick.
+    from .._json.specs import dump_context, dump_with_attributes, load_with_attributes
 
     exporter = _exported[cls] = Exporter(nodedef, _torch_key, as_lists=True)
 
     def dump(context: Any) -> Any:
-        own = context.context if type(context) is Exact else context
-        return dump_context(nodedef, nodedef.public_context(own) if own is not context else own)
+        if type(context) is Exact:
+            return dump_with_attributes(nodedef, context.context)
+        return dump_context(nodedef, context)
 
     def load(data: Any) -> Any:
-        context = load_context(nodedef, data)
-        return exporter.theirs(context) if nodedef.has_extra_attributes else context
+        context = load_with_attributes(nodedef, data)
+        return exporter.theirs(context) if exporter.needs_exact(context) else context
 
     module.register_pytree_node(
         cls,

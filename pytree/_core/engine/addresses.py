@@ -52,7 +52,7 @@ def _run_on_fake_tensors(context: Any) -> None:
 
     columns = context.get_local("columns")._i_will_not_complain_if_bc_breaks_VariableTracker()
     fakes = [[stand_in(item) for item in column.items] for column in columns.items]
-    _handed_over[:] = [function(fakes)]
+    _handed_over[:] = [tuple(function(fakes))]
     if len(inputs) > 1:
         _guard(pattern, inputs)
 

@@ -2,9 +2,11 @@
 
 import argparse
 import dataclasses
+import functools
 import re
 
 import attrs
+import pandas
 import pydantic
 import pytest
 import tokenizers
@@ -116,3 +118,59 @@ def test_a_cast_output_goes_on_generating():
         output = pytree.tree_map_only(torch.Tensor, torch.Tensor.double, model(ids[:, :2]))
         step = model.double()(ids[:, 2:], past_key_values=output.past_key_values)
         torch.testing.assert_close(step.logits, model(ids).logits[:, 2:], atol=1e-6, rtol=0)
+
+
+def test_attrs_caches_are_fresh():
+    @attrs.frozen(cache_hash=True)
+    class Slotted:
+        n: int
+
+        @functools.cached_property
+        def double(self):
+            return 2 * self.n
+
+    for cls in (Slotted, attrs.frozen(cache_hash=True, slots=False)(type("Plain", (), PLAIN))):
+        obj = pytree.register_container(cls)(1)
+        assert (obj.double, hash(obj)) == (2, hash(cls(1)))
+        new = pytree.tree_map(lambda n: n + 1, obj)
+        assert (new.double, hash(new)) == (4, hash(cls(2)))
+
+
+PLAIN = {"__annotations__": {"n": int}, "double": functools.cached_property(lambda x: 2 * x.n)}
+
+
+def test_pydantic_knows_which_fields_are_set():
+    @pytree.register_container
+    class Options(pydantic.BaseModel):
+        lr: float
+        steps: int = 10
+        tags: list = pydantic.Field(default_factory=lambda: [object()])
+
+    options = Options(lr=0.1)
+    assert pytree.tree_map(lambda x: x, options).model_fields_set == {"lr"}
+    updated = pytree.tree_update(options, {"steps": 20})
+    assert updated.model_dump(exclude_unset=True) == {"lr": 0.1, "steps": 20}
+    assert options.model_fields_set == {"lr"}
+
+
+def test_a_data_frame_is_not_rebuilt_around_the_original_s_data():
+    frame = pytree.register_container(type("Frame", (pandas.DataFrame,), {}))({"a": [1]})
+    with pytest.raises(TypeError, match="'_flags' leads back"):
+        pytree.tree_map(lambda x: x, frame)
+
+
+def test_a_constructor_that_scales_a_tensor_in_place_loses_no_gradient():
+    @pytree.register_dataclass
+    @dataclasses.dataclass
+    class Image:
+        pixels: torch.Tensor
+
+        def __post_init__(self):
+            self.pixels /= 4
+
+    image = Image(torch.full((1,), 4.0))
+    assert pytree.tree_map(lambda x: x, image).pixels is image.pixels and image.pixels == 1
+    scale = torch.tensor(3.0, requires_grad=True)
+    scaled = pytree.tree_map(lambda x: x * scale, image).pixels
+    scaled.backward()
+    assert (scaled, scale.grad) == (3, 1)

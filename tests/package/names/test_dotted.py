@@ -1,5 +1,7 @@
 """Flat dicts with dotted names."""
 
+import collections
+
 import pytest
 from corpus import numbered
 
@@ -48,3 +50,34 @@ def test_nesting_a_flat_dict():
             pytree.tree_from_dict(flat)
     with pytest.raises(TypeError, match="one key is 1"):
         pytree.tree_from_dict({1: 2})
+
+
+def test_a_name_selects_all_below_it():
+    assert list(pytree.tree_to_dict(STATE, exclude="h")) == ["head.w"]
+    assert list(pytree.tree_to_dict(STATE, include=["h.1", "*.0"], exclude="h.0.b")) == [
+        "h.0.w",
+        "h.1.w",
+    ]
+    assert pytree.tree_to_dict({"a[0]": {"b": 1}}, include="a[0]") == {"a[0].b": 1}
+    with pytest.raises(KeyError, match=r"No name matches '\*\.LayerNorm\.\*'"):
+        pytree.tree_to_dict(STATE, exclude="*.LayerNorm.*")
+
+
+def test_a_root_that_hides_its_content_is_refused():
+    module = type("Module", (), {"state_dict": dict})()
+    with pytest.raises(TypeError, match=r"Pass its \.state_dict\(\)"):
+        pytree.tree_to_dict(module)
+    with pytest.raises(TypeError, match=r"register_container\(UserDict\)"):
+        pytree.tree_to_dict(collections.UserDict(a=1))
+    assert pytree.tree_to_dict({"model": module}) == {"model": module}
+
+
+def test_names_in_a_large_tree():
+    flat = {f"h.{n}.w": n for n in range(100)} | {7: "int", (1, 2): "tuple", "7.a": 0}
+    tree = {"m": [*range(50), flat]}
+    for path, leaf in pytree.tree_leaves_with_path(tree):
+        for name in (pytree.keystr(path), pytree.keystr(path, simple=True, separator=".")):
+            assert pytree.key_get(tree, name) == leaf
+    assert pytree.key_get(tree, "m.50.h.3") == pytree.key_get(tree, "['m'][50]['h.3']") == {"w": 3}
+    with pytest.raises(ValueError, match="names both"):
+        pytree.key_get(flat | {"7": "str"}, "7")

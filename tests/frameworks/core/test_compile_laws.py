@@ -1,0 +1,114 @@
+"""Attributes, selectors and ties give the eager result under torch.compile, in one graph."""
+
+import functools
+
+import pytest
+import torch
+
+import pytree
+from frameworks.core.real_classes import (
+    OURS,
+    REGISTERED,
+    UNREGISTERED,
+    all_arrays,
+    assert_copy,
+)
+
+
+def compiled(function, backend=None):
+    graphs = []
+    torch.compiler.reset()
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return graph if backend is None else torch._dynamo.lookup_backend(backend)(graph, inputs)
+
+    return torch.compile(function, fullgraph=True, backend=count), graphs
+
+
+def assert_equal(left, right):
+    assert torch.equal(left, right)
+
+
+# torch can make neither a SimpleNamespace nor a bound method for a graph to return.
+BEYOND_TORCH = ("Simple", "Sorted", "Bound")
+
+
+def named(makers, traceable=True):
+    return [
+        pytest.param(make, id=cls.__name__)
+        for cls, make in makers.items()
+        if (cls.__name__ not in BEYOND_TORCH) == traceable
+    ]
+
+
+@pytest.mark.parametrize("make", named(UNREGISTERED, traceable=False))
+def test_what_torch_cannot_make_fails_loudly(make):
+    run, _ = compiled(lambda tree: pytree.tree_map_only(torch.Tensor, torch.neg, tree))
+    with pytest.raises(torch._dynamo.exc.TorchDynamoException):
+        run(make(torch.rand(2), torch.rand(2)))
+
+
+@pytest.mark.parametrize("make", [*OURS, *named(REGISTERED), *named(UNREGISTERED)])
+def test_a_selector(make):
+    def function(tree):
+        return pytree.tree_map_only(torch.Tensor, torch.neg, tree)
+
+    run, graphs = compiled(function)
+    for _ in range(2):
+        tree = make(torch.rand(2), torch.rand(2))
+        assert_copy(run(tree), function(tree), assert_equal, lambda obj: not all_arrays(obj))
+    assert len(graphs) == 1
+
+
+def test_what_cannot_be_copied_is_refused():
+    class Cached(dict):
+        def total(self):
+            return self["w"]
+
+    obj = pytree.register_container(Cached)(w=torch.ones(1))
+    obj.run = functools.lru_cache(obj.total)
+    run, _ = compiled(lambda tree: pytree.tree_map(torch.neg, tree))
+    with pytest.raises(Exception, match="leads back"):
+        run(obj)
+
+
+def test_patterns():
+    run, graphs = compiled(lambda tree: pytree.tree_to_dict(tree, include="a", exclude="*.b"))
+    x = torch.ones(1)
+    assert list(run({"a": {"w": x, "b": x}, "c": x})) == ["a.w"] and len(graphs) <= 1
+
+
+TIES = {
+    "none": lambda w: torch.ones(2, 2),
+    "object": lambda w: w,
+    "memory": lambda w: w.detach(),
+    "transposed": lambda w: w.T,
+    "overlap": lambda w: w[1],
+}
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+@pytest.mark.parametrize("order", [list(TIES), list(TIES)[::-1]], ids=["untied", "tied"])
+def test_in_place_means_once_whatever_the_graph_was_traced_with(order, backend):
+    run, graphs = compiled(lambda tree: pytree.tree_map_(lambda x: x.mul_(0.5), tree), backend)
+    for name in order * 2:
+        w = torch.ones(2, 2)
+        tree = {"embed": w, "head": TIES[name](w), "other": torch.ones(1)}
+        run(tree)
+        assert [x.mean().item() for x in tree.values()] == [0.5] * 3, name
+    assert len(graphs) == len(order)
+
+
+def test_a_model_s_own_state_inside_the_graph():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    model[1].weight = model[0].weight
+
+    def halve(x):
+        state = [layer.weight.detach() for layer in model]
+        pytree.tree_map_(lambda w: w.mul_(0.5), state)
+        return pytree.tree_map(lambda w: w * x, state, keep_ties=True)
+
+    before = model[0].weight.clone()
+    first, second = compiled(halve)[0](torch.ones(()))
+    assert first is second and torch.equal(first, before / 2)
