@@ -39,6 +39,11 @@ _SHARD = re.compile(r"(.*)-\d{5}-of-\d{5}((?:\.\w+)?\.safetensors)")
 # A variant, such as "fp16", stands before the last suffix: model.safetensors.index.fp16.json.
 _INDEX = re.compile(r"(.*)\.index(\.[^.]+)?\.json")
 _SHARD_NAME = re.compile(r"(?!\.\.?$)[^/\\:\0]+")
+# Files that are neither text nor weights: tokenizers, TensorBoard's logs, pictures and bytecode.
+_NOT_WEIGHTS = re.compile(
+    r".*(spiece|sentencepiece|spm|tokenizer).*\.model(\.v\w+)?|events\.out\.tfevents\..*"
+    r"|.*\.(spm|png|jpe?g|gif|webp|pdf|pyc)"
+)
 _TEXT_SAMPLE = 8000  # a file with no NUL in this many bytes is text, as git reckons
 
 
@@ -73,7 +78,7 @@ class Folder(NamedTuple):
     """What a folder and those under it hold, as names from there with forward slashes."""
 
     weights: list[str]  # indexes, and the files that may hold arrays and are not their shards
-    others: list[str]  # text, such as config.json, and indexes that no library would read
+    others: list[str]  # such as config.json, a tokenizer, and an index that is stale
 
 
 def _absent(path: str, reason: str) -> FileNotFoundError:
@@ -143,7 +148,7 @@ def _named_in_config(folder: str) -> str | None:
     """The file that config.json tells transformers to load, if it does."""
     try:
         config = _read_json(os.path.join(folder, "config.json"))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # the weights do not depend on it otherwise
         return None
     name = config.get("transformers_weights") if isinstance(config, dict) else None
     if name is None:
@@ -191,16 +196,17 @@ def _no_model(folder: str, names: list[str]) -> FileNotFoundError:
     return _absent(folder, f"The folder {reason}")
 
 
+def _is_safetensors(name: str) -> bool:
+    return name.endswith(".safetensors") or (is_index(name) and ".safetensors" in name)
+
+
 def _model_in(folder: str) -> str:
     """The name of the safetensors file, or of the index, that a library would load."""
-    names = _visible(folder)
-    suffixes = (".safetensors", ".json")
-    files = [name for name in names if ".safetensors" in name and name.endswith(suffixes)]
-    files = [name for name in files if name.endswith(".safetensors") or is_index(name)]
-    # With one file there is no choice, so a config.json that cannot be read does no harm.
-    configured = _named_in_config(folder) if len(files) != 1 else None
+    configured = _named_in_config(folder)
     if configured is not None:
         return configured
+    names = _visible(folder)
+    files = [name for name in names if _is_safetensors(name)]
     usual = []
     for preferred in _PREFERRED.values():
         usual += [name for name in preferred if name in names][:1]
@@ -231,11 +237,13 @@ def open_model(name: str) -> list[TensorFile]:
 
 
 def _may_hold_arrays(path: str) -> bool:
-    """Any file may, unless it is text, so that no format is passed over for being unknown."""
+    """Any file may, unless it is known not to, so that no format is passed over as unknown."""
     if is_index(path):
         return any(suffix in os.path.basename(path) for suffix in _WEIGHT_SUFFIXES)
     if path.endswith(_WEIGHT_SUFFIXES):
         return True
+    if _NOT_WEIGHTS.fullmatch(os.path.basename(path)):
+        return False
     if os.path.exists(path) and not os.path.isfile(path):
         return False
     with open(path, "rb") as file:

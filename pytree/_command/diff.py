@@ -80,14 +80,14 @@ def _progress_bar(pairs: list[_Pair]) -> Iterator[Callable[[int], Any]]:
 
 
 def _other_files(left: Side, right: Side) -> list[str]:
-    """A line that names the text files that differ, such as config.json. They do not count."""
+    """A line that names the files that differ and hold no weights, such as config.json."""
     if not (left.is_folder and right.is_folder):
         return []
     filecmp.clear_cache()
     names = sorted({*left.others, *right.others})
     equal, _, _ = filecmp.cmpfiles(left.path, right.path, names, shallow=False)
     unequal = sorted(set(names) - set(equal))
-    return [f"Text files that differ, and do not count: {listed(unequal, 10)}"] if unequal else []
+    return [f"Other files that differ, and do not count: {listed(unequal, 10)}"] if unequal else []
 
 
 def _record(name: str, row: Difference) -> dict[str, Any]:

@@ -135,6 +135,13 @@ def under(contents: Contents, at: str) -> dict[str, Any]:
     return found
 
 
+def _subfolder_hint(names: Sequence[str], sides: list[Side], option: str) -> str:
+    for name in names:
+        if any(file.startswith(f"{name}/") for side in sides for file in side.names):
+            return f" For the folder of that name, write {option} {name}/"
+    return ""
+
+
 def resolve_at(at: str, sides: list[Side]) -> str:
     """The dotted name for --at, which may also be written as a path, such as "['layers'][0]"."""
     every = [contents for side in sides for contents in side.contents.values()]
@@ -148,7 +155,8 @@ def resolve_at(at: str, sides: list[Side]) -> str:
             name = name.rpartition(".")[0]
             names.add(name)
     paths = listed([side.path for side in sides], 2)
-    raise ValueError(f"{paths}: The tree has nothing at {at!r}.{near_matches(at, names)}")
+    hint = _subfolder_hint([at], sides, "--include") or near_matches(at, names)
+    raise ValueError(f"{paths}: The tree has nothing at {at!r}.{hint}")
 
 
 def select(sides: list[Side], selection: Selection) -> None:
@@ -160,7 +168,9 @@ def select(sides: list[Side], selection: Selection) -> None:
     try:
         chosen = set(select_names(names, selection.include or None, selection.exclude or None))
     except KeyError as error:
-        raise ValueError(error.args[0]) from None
+        hint = _subfolder_hint(selection.include, sides, "--include")
+        hint += _subfolder_hint(selection.exclude, sides, "--exclude")
+        raise ValueError(error.args[0] + hint) from None
     for contents in every:
         contents.items = {name: item for name, item in contents.items.items() if name in chosen}
     roles = {item.role for contents in every for item in contents.items.values()}

@@ -5,7 +5,7 @@ from typing import Any
 from .._core.objects import describe
 from .._show.summary import tree_summary
 from .._text import count, printable
-from .contents import Contents
+from .contents import Contents, RawFile
 from .report import Report
 from .selection import Selection, heading, open_sides, resolve_at, select, under
 
@@ -43,11 +43,13 @@ def show(path: str, selection: Selection, depth: int | None) -> Report:
     for name, contents in side.contents.items():
         if any(selection) and not contents.items:
             continue
-        summary = tree_summary(_nested(contents), depth=depth)
+        tree = _nested(contents)
+        summary = tree_summary(tree, depth=depth)
+        table = repr(tree) if isinstance(tree, RawFile) else str(summary)
         items = [item for item in contents.items.values() if item.role == "metadata"]
-        metadata = {item.path[-1] if item.path else at: item.value for item in items}
+        metadata = {item.path[-1] if item.path else selection.at: item.value for item in items}
         lines = [printable(f"metadata {key}: {describe(value)}") for key, value in metadata.items()]
-        sections.append("\n".join([heading(contents), str(summary), *lines]))
+        sections.append("\n".join([heading(contents), table, *lines]))
         files.append({"name": name, "read": contents.files, "metadata": metadata})
         rows += [{"file": name, **row} for row in summary.rows]
         num_elements += summary.num_elements

@@ -101,16 +101,30 @@ def _same_bits(a: Any, b: Any) -> bool:
     return bool(_bits(a, dtype).equal(_bits(b, dtype)))
 
 
+def _distances(x: Any, y: Any) -> Any:
+    """`abs(x - y)` with one new piece, since fresh memory costs more than the arithmetic."""
+    gaps = x - y
+    if "complex" in info.dtype_name(gaps):
+        return abs(gaps)
+    return module_of(gaps).abs(gaps, out=gaps)
+
+
+def _sum_of_squares(piece: Any) -> float:
+    if info.library(piece) == "numpy" and piece.itemsize > 4:
+        # BLAS would wake its threads for each piece.
+        return float(sys.modules["numpy"].einsum("i,i", piece, piece))
+    return float(piece.dot(piece))
+
+
 def _norm(piece: Any) -> float:
     """The Euclidean norm of a piece of real floats, also where their squares overflow or vanish."""
-    squares = float((piece * piece).sum())
+    squares = _sum_of_squares(piece)
     if 1e-20 < squares < math.inf:
         return math.sqrt(squares)
     largest = abs(piece).max()
     if not 0 < largest < math.inf:
         return 0.0 if largest == 0 else math.inf
-    scaled = piece / largest
-    return float(largest) * math.sqrt((scaled * scaled).sum())
+    return float(largest) * math.sqrt(_sum_of_squares(piece / largest))
 
 
 def _finite_norm(piece: Any) -> float:
@@ -151,7 +165,7 @@ def _measure_integers(a: Any, b: Any, tolerance: Tolerance) -> _Measured:
     dtype = _wide_dtype(a, b)
     x = cast(a, dtype)
     norm = _norm(x)
-    gaps = abs(x - cast(b, dtype))
+    gaps = _distances(x, cast(b, dtype))
     if norm >= _EXACT or float(gaps.max()) >= _EXACT:
         a_high, a_low = _halves(a)
         b_high, b_low = _halves(b)
@@ -167,11 +181,11 @@ def _measure_floats(a: Any, b: Any, tolerance: Tolerance) -> _Measured:
     dtype = _wide_dtype(a, b)
     x = tolerance.rounded(cast(a, dtype))
     y = tolerance.rounded(cast(b, dtype))
-    gaps = abs(x - y)
+    gaps = _distances(x, y)
     distance = _norm(gaps)
     if distance == math.inf:
         x, y = tolerance.without_shared(x, y)
-        gaps = abs(x - y)
+        gaps = _distances(x, y)
         gaps = module.where(module.isfinite(gaps), gaps, math.inf)
         distance = _norm(gaps)
     if tolerance.rtol or tolerance.atol:
@@ -264,7 +278,7 @@ def same_plain_tensors(left: Any, right: Any) -> bool:
 
 
 @contextmanager
-def _exact_arithmetic() -> Iterator[None]:
+def exact_arithmetic() -> Iterator[None]:
     """Silence NumPy's warnings, and keep this thread from taking subnormal numbers for zero."""
     with ExitStack() as stack:
         if "numpy" in sys.modules:
@@ -279,27 +293,23 @@ def gap(left: Any, right: Any, tolerance: Tolerance, progress: Callable[[int], A
     """Compare two dense arrays in one pass. `progress` is told how many elements each piece had."""
     total = Gap()
     offset = 0
-    with _exact_arithmetic():
-        for a, b in paired(left, right):
-            total = total.plus(_piece_gap(a, b, tolerance), offset)
-            offset += len(a)
-            progress(len(a))
+    for a, b in paired(left, right):
+        total = total.plus(_piece_gap(a, b, tolerance), offset)
+        offset += len(a)
+        progress(len(a))
     return total
 
 
 def number_gap(left: complex, right: complex, tolerance: Tolerance) -> Gap:
     """Compare two of Python's numbers."""
-    with _exact_arithmetic():
-        distance = tolerance.distance(left, right)
-        if isinstance(left, int) and isinstance(right, int):
-            is_close = distance <= tolerance.integer_atol
-        else:
-            is_close = distance == 0 or distance <= tolerance.limit(right)
-    largest_float = sys.float_info.max  # an integer may be larger
-    norms = {
-        "distance": float(distance) if distance <= largest_float else math.inf,
-        "norm": float(abs(left)) if abs(left) <= largest_float else 0.0,
-    }
-    if is_close and distance != math.inf:
-        return Gap(0, 0.0, 0, None, None, **norms)
-    return Gap(1, distance, 0, left, right, **norms)
+    largest = tolerance.distance(left, right)
+    if isinstance(left, int) and isinstance(right, int):
+        limit = tolerance.integer_atol
+    else:
+        limit = tolerance.limit(right)
+    # An integer may be past the range of floats.
+    distance = float(largest) if largest <= sys.float_info.max else math.inf
+    norm = float(abs(left)) if abs(left) <= sys.float_info.max else 0.0
+    if largest == 0 or (largest <= limit and largest != math.inf):
+        return Gap(distance=distance, norm=norm)
+    return Gap(1, largest, 0, left, right, distance, norm)

@@ -20,6 +20,7 @@ from .._core.registry import lookup, require
 from .._show.advice import advice
 from .._text import class_name, clip, printable
 from . import opaque
+from .arrays import exact_arithmetic
 from .leaves import Leaves, text_difference
 from .opaque import HERE
 from .prefixes import renamed
@@ -69,7 +70,7 @@ class Comparison:
         """All the differences."""
         tree_leaves(left, self.is_leaf)  # which refuses a cycle, and says where it is
         tree_leaves(right, self.is_leaf)
-        with keep_open():
+        with keep_open(), exact_arithmetic():
             return Diff(self._differences(Pair(left, right, by_state)))
 
     def _differences(self, root: Pair | Found) -> Iterator[Difference]:

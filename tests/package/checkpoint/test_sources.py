@@ -106,6 +106,8 @@ def test_a_library_s_own_name_wins(chosen, other, tmp_path):
 
 def test_a_config_may_name_the_file(folder):
     write(folder / "other.safetensors", 7)
+    (folder / "config.json").write_text("{")
+    assert "head" in pytree.load(folder)
     (folder / "config.json").write_text(json.dumps({"transformers_weights": "other.safetensors"}))
     assert pytree.load(folder)["w"] == 7
     (folder / "config.json").write_text(json.dumps({"transformers_weights": "../x.safetensors"}))

@@ -58,6 +58,13 @@ def test_every_file_counts(name):
     assert str(Path("a", name)) in run("show a")[1] and len(shown("a")) == 4
 
 
+def test_a_subfolder_is_chosen_with_a_slash():
+    write("a/unet/model.safetensors", {"w": np.ones(1)})
+    assert shown("a --include unet/") == ["w"] and differences("a b --exclude unet/") == []
+    assert run("diff a b --exclude unet")[2].endswith("write --exclude unet/\n")
+    assert run("show a --at unet")[2].endswith("write --include unet/\n")
+
+
 def test_a_pattern_for_tensors_does_not_exclude_a_file_that_it_happens_to_fit():
     write("a/model.safetensors", {"model.w": np.ones(1), "head": np.ones(1)})
     write("c/model.safetensors", {"model.w": np.zeros(1), "head": np.zeros(1)})
@@ -72,13 +79,16 @@ def test_a_file_of_an_unknown_format_is_compared_as_bytes():
     assert rows("a b") == [("model.onnx", "", "value")]
 
 
-def test_text_files_are_named_and_hidden_ones_left_out():
+def test_other_files_are_named_and_hidden_ones_left_out():
     for folder in "ab":
         Path(folder, "config.json").write_text(json.dumps({"name": folder}))
         Path(folder, "README.md").write_text("the same")
+    Path("a/spiece.model").write_bytes(b"\n\0")
     write("a/.git/lfs/object", STATE)
     status, text, _ = run("diff a b")
-    assert status == 0 and text.endswith("Text files that differ, and do not count: config.json\n")
+    assert status == 0 and text.endswith(
+        "Other files that differ, and do not count: config.json, spiece.model\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["extra.safetensors", "pytorch_model.bin", "model.onnx"])
