@@ -69,6 +69,12 @@ def test_no_folder_but_the_core_has_more_than_twelve_files():
         assert len([*folder.glob("*.py"), *folder.glob("*.c")]) <= 12, folder
 
 
+def test_the_reading_list_has_every_file_of_the_core():
+    page = (ROOT / "docs/explanation/how-it-works.md").read_text(encoding="utf-8")
+    files = {file.name for file in ROOT.glob("pytree/_core/[!_]*.py")}
+    assert set(re.findall(r"`(\w+\.py)`", page)) == files
+
+
 def test_the_diagram_shows_the_folders_as_they_are():
     page = (ROOT / "docs/explanation/how-it-works.md").read_text(encoding="utf-8")
     assert re.findall(r'\w+\["(_\w+)/', page) == FOLDERS[::-1]
