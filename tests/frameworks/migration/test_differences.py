@@ -7,6 +7,7 @@ import json
 import re
 import sys
 import time
+import types
 
 import optree
 import pytest
@@ -14,6 +15,7 @@ import torch
 import torch.utils._pytree as torch_pytree
 import tree as dm_tree
 from helpers import nested, notes
+from transformers import BatchEncoding
 
 import pytree
 from frameworks.migration.page import COPIED, LIBRARIES, Point, new_class, rows
@@ -121,8 +123,131 @@ def imports_on_loading(library):
     return "colorsys" in sys.modules
 
 
+def unregistered(tensor):
+    record = dataclasses.make_dataclass("Record", ["x"], frozen=True)
+    return [BatchEncoding({"x": tensor}), collections.UserList([tensor]), record(tensor)]
+
+
+def moved_in_unregistered(library):
+    tree, kind = unregistered(torch.ones(1)), torch.Tensor
+    results = [
+        library.tree_map_only(kind, to_meta, tree),
+        library.tree_map(library.map_only(kind)(to_meta), tree),
+        library.tree_map_only(kind, to_meta, tree, is_leaf=lambda x: x is not tree),
+    ]
+    return [{batch.x.is_meta, row[0].is_meta, record.x.is_meta} for batch, row, record in results]
+
+
+def to_meta(tensor):
+    return tensor.to("meta")
+
+
+def nan_is_seen(library):
+    trees = unregistered(torch.tensor(torch.nan))
+    return {not library.tree_all_only(torch.Tensor, torch.isfinite, tree) for tree in trees} | {
+        library.tree_any_only(torch.Tensor, torch.isnan, tree) for tree in trees
+    }
+
+
+def map_with_a_closure(library):
+    record = types.SimpleNamespace(x=torch.ones(1))
+    record.get = lambda: record.x
+    assert library.tree_map_only(str, str.upper, record) is record
+    return library.tree_map_only(torch.Tensor, to_meta, record) is record
+
+
+def halve(tensor):
+    tensor.mul_(0.5)
+
+
+def halved_ties(library):
+    trees = [dict.fromkeys("ab", torch.ones(())) for _ in range(3)]
+    library.tree_map_(halve, trees[0])
+    library.tree_map_only_(torch.Tensor, halve, trees[1])
+    library.tree_map_(halve, trees[2], **({"keep_ties": False} if library is pytree else {}))
+    return [tree["a"].item() for tree in trees]
+
+
+def add_to_ties(library):
+    tied = dict.fromkeys("ab", torch.zeros(()))
+    result = outcome(library.tree_map_, torch.Tensor.add_, tied, {"a": 1, "b": 2})
+    return tied["a"].item(), result
+
+
+def rebuilt(library, tree):
+    return library.tree_map(lambda x: x, tree)
+
+
+def kept_attributes(library):
+    point = type("Labelled", (Point,), {})(1, 2)
+    point.label = "a"
+    state, point = rebuilt(library, [torch.nn.BatchNorm1d(1).state_dict(), point])
+    return hasattr(state, "_metadata"), hasattr(point, "label")
+
+
+def image_class():
+    @dataclasses.dataclass
+    class Image:
+        pixels: float
+
+        def __post_init__(self):
+            self.pixels /= 2
+
+    return Image
+
+
+def rebuilt_image(library, register):
+    cls = image_class()
+    register(cls)
+    return rebuilt(library, cls(8)).pixels
+
+
+class Halved(Point):
+    def __new__(cls, x, y):
+        return super().__new__(cls, x / 2, y)
+
+
 # For each difference: what to run, and a pattern for the other library's outcome and for ours.
 DIFFERENCES = {
+    "`tree_map_only` or `map_only` on an unregistered mapping, sequence or record, such as a "
+    "`BatchEncoding`": (
+        moved_in_unregistered,
+        r"\[\{False\}, \{False\}, \{False\}\]",
+        r"\[\{True\}, \{True\}, \{False\}\]",
+    ),
+    "`tree_all_only` or `tree_any_only` on one": (nan_is_seen, r"\{False\}", r"\{True\}"),
+    "One whose copy would refer to the original": (map_with_a_closure, "True", "TypeError.*'get'"),
+    "`tree_map_` or `tree_map_only_` on tied tensors": (
+        halved_ties,
+        r"\[0.25, 0.25, 0.25\]",
+        r"\[0.5, 0.5, 0.25\]",
+    ),
+    "Tensors that are tied in the first tree of `tree_map_`, and differ in the second": (
+        add_to_ties,
+        r"\(3.0, \{",
+        r"\(0.0, .ValueError.*\['a'\].*\['b'\]",
+    ),
+    "A `torch.Size`": (
+        lambda L: (rebuilt(L, torch.Size([2])), L.tree_map(str, torch.Size([2]))),
+        r"\(\(2,\), \('2',\)\)",
+        r"\(torch.Size\(\[2\]\), \('2',\)\)",
+    ),
+    "A `state_dict`'s `_metadata`, or any attribute of an `OrderedDict` or a namedtuple": (
+        kept_attributes,
+        r"\(False, False\)",
+        r"\(True, True\)",
+    ),
+    "A `__post_init__` that changes a field, after `register_dataclass`": (
+        lambda L: rebuilt_image(L, L.register_dataclass),
+        "2.0",
+        "4.0",
+    ),
+    "A namedtuple's own `__new__`": (lambda L: rebuilt(L, Halved(8, 0)).x, "2.0", "4.0"),
+    "A dataclass's `__post_init__`": (
+        lambda L: rebuilt_image(L, pytree.dataclass if L is pytree else L.register_dataclass),
+        "2.0",
+        "4.0",
+    ),
     "Mismatched trees": (
         lambda L: map_two(L, {"enc": [1]}, {"enc": [1, 2]}),
         "ValueError(?!.*enc)",
@@ -225,6 +350,15 @@ def test_differences(tab, difference):
     call, theirs, ours = DIFFERENCES[difference]
     assert re.match(theirs, str(outcome(call, LIBRARIES[tab])), re.DOTALL)
     assert re.match(ours, str(outcome(call, pytree)), re.DOTALL)
+
+
+def test_leaves_specs_and_keys_equal_torchs():
+    tree = {"b": [1, Point(None, torch.Size([2]))], "a": (collections.OrderedDict(x=3), "s")}
+    our_pairs, our_spec = pytree.tree_flatten_with_path(tree)
+    their_pairs, their_spec = torch_pytree.tree_flatten_with_path(tree)
+    assert our_spec == their_spec and their_spec == our_spec
+    assert our_pairs == their_pairs and their_pairs == our_pairs
+    assert dict(our_pairs) == dict(their_pairs)  # so they hash alike
 
 
 def test_no_difference_is_left_off_the_page():
