@@ -9,13 +9,13 @@ import platform
 import time
 from pathlib import Path
 
-from . import checkpoints, core, maps, report, tools
+from . import checkpoints, core, diffs, maps, report, tools
 
 ROOT = Path(__file__).parents[2]
 # Each public function of these modules is a part, and returns a dict of raw figures.
 PARTS = {
     name: part
-    for module in (core, maps, tools, checkpoints)
+    for module in (core, maps, tools, checkpoints, diffs)
     for name, part in inspect.getmembers(module, inspect.isfunction)
     if part.__module__ == module.__name__ and not name.startswith("_")
 }

@@ -1,14 +1,10 @@
-"""Speed and growth of printing, comparing, reshaping, saving and loading."""
+"""The speed of printing, and how the time of the other functions grows."""
 
-import os
 import pprint
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-import safetensors.torch
 import torch
 
 from .contenders import ENGINES
@@ -69,54 +65,4 @@ def tool_growth():
                 times = race(calls, rounds=3)
             for name, seconds in times.items():
                 results.setdefault(name, {})[str(count)] = seconds / count
-    return results
-
-
-def _state_dict():
-    return {f"layer{i}": torch.full((2500, 1000), float(i)) for i in range(50)}  # 500 MB
-
-
-_MEMORY = """
-import sys, safetensors, numpy, torch, pytree
-def peak():
-    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
-state = {str(i): torch.ones(2500, 1000) for i in range(50)}
-before = peak()
-pytree.save(state, sys.argv[1])
-print((peak() - before) / 500e6)
-"""
-
-
-def _bytes_read(call):
-    def total():
-        return int(Path("/proc/self/io").read_text().split()[1])
-
-    before = total()
-    call()
-    return total() - before
-
-
-def storage():
-    """A 500 MB state dict against plain safetensors. Memory and bytes read need Linux."""
-    state = _state_dict()
-    with tempfile.TemporaryDirectory() as folder:
-        ours, plain = Path(folder, "ours"), Path(folder, "plain")
-
-        def save_plain():
-            safetensors.torch.save_file(state, plain)
-            with plain.open("r+b") as file:
-                os.fsync(file.fileno())
-
-        saves = {"pytree": partial(pytree.save, state, ours), "safetensors": save_plain}
-        loads = {
-            "pytree": partial(pytree.load, ours),
-            "safetensors": partial(safetensors.torch.load_file, plain, backend="pread"),
-        }
-        results = {"save": race(saves, rounds=7), "load": race(loads, rounds=9)}
-        assert not pytree.tree_diff(loads["pytree"](), loads["safetensors"]())
-        if sys.platform == "linux":
-            one = _bytes_read(partial(pytree.load, ours, at="layer7"))
-            results["read by at"] = one / ours.stat().st_size
-            command = [sys.executable, "-c", _MEMORY, ours]
-            results["extra memory"] = float(subprocess.check_output(command))
     return results

@@ -1,0 +1,170 @@
+"""Time and memory of comparing large arrays, many small ones, and large folders. Needs Linux."""
+
+import contextlib
+import importlib
+import io
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from .contenders import ENGINES
+from .timing import race, settled
+
+pytree = ENGINES["c"]
+_main = importlib.import_module("pytree.__main__").main  # of that copy, which was imported last
+SIZE = 200_000_000
+TIMED = ("float32", "bfloat16", "float16", "float64", "int8", "int64")
+OTHERS = ("bool", "uint8", "int16", "int32", "uint64", "complex64", "float8_e4m3fn")
+
+_STATUS = """
+import re, sys
+def status(file, name):
+    return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/" + file).read())[1])
+"""
+_DIFF_MEMORY = f"""{_STATUS}
+import torch, pytree
+raw = [torch.full(({SIZE},), byte, dtype=torch.uint8) for byte in (0, 1)]
+before = status("status", "VmRSS")
+for name in sys.argv[1:]:
+    assert pytree.tree_diff(*[side.view(getattr(torch, name)) for side in raw])
+assert pytree.tree_diff(*[side.numpy().view("f4").reshape(5000, -1).T for side in raw])
+print((status("status", "VmHWM") - before) * 1024)
+"""
+_COMMAND = f"""{_STATUS}
+from pytree.__main__ import main
+code = main(sys.argv[1:])
+print(code, status("status", "VmHWM") * 1024, status("io", "rchar"))
+"""
+
+
+def _last_line(program, *arguments):
+    output = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    return [int(word) for word in output.splitlines()[-1].split()]
+
+
+def _diff_times(name):
+    dtype = getattr(torch, name)
+    a = torch.arange(100).to(dtype).repeat(SIZE // dtype.itemsize // 100)
+    same, other = a.clone(), a + 1
+    calls = {
+        "different": partial(pytree.tree_diff, a, other),
+        "(a - b).abs().max()": lambda: (a - other).abs().max(),
+        "equal": partial(pytree.tree_diff, a, same),
+        "torch.equal": partial(torch.equal, a, same),
+    }
+    return race(calls, rounds=3)
+
+
+def diffs():
+    """tree_diff of two arrays of 200 MB, in which all elements differ or none does."""
+    times = {name: _diff_times(name) for name in TIMED}
+    [extra] = _last_line(_DIFF_MEMORY, *TIMED, *OTHERS)
+    costs = {
+        f"tree_diff of {ours} 200 MB arrays against {peer}, worst dtype": max(
+            row[ours] / row[peer] for row in times.values()
+        )
+        for ours, peer in (("different", "(a - b).abs().max()"), ("equal", "torch.equal"))
+    }
+    costs["Extra memory for that diff, as a share of one array"] = extra / SIZE
+    return {"seconds": times, "extra bytes": extra, "costs": costs}
+
+
+def _write_shards(folder, state, count):
+    folder.mkdir()
+    names = list(state)
+    places = {}
+    for number in range(count):
+        shard = f"model-{number + 1:05}-of-{count:05}.safetensors"
+        own = {name: state[name] for name in names[number::count]}
+        safetensors.torch.save_file(own, folder / shard)
+        places |= dict.fromkeys(own, shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+
+
+def _write_file(folder, state, save):
+    folder.mkdir()
+    save(state, folder / "model.safetensors")
+
+
+_LAYOUTS = {
+    "one file": partial(_write_file, save=safetensors.torch.save_file),
+    "60 shards": partial(_write_shards, count=60),
+    "one file from save": partial(_write_file, save=pytree.save),
+}
+
+
+@contextlib.contextmanager
+def _equal_folders(write, count):
+    state = {f"layers.{number}.weight": torch.full((16,), float(number)) for number in range(count)}
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, "a"), Path(scratch, "b")]
+        for folder in folders:
+            write(folder, state)
+        del state
+        with settled():
+            yield folders
+
+
+def _run_command(a, b):
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert _main(["diff", str(a), str(b)]) == 0
+
+
+def _lazy_diff(a, b):
+    assert not pytree.tree_diff(pytree.load_lazy(a), pytree.load_lazy(b))
+
+
+def _load_and_compare(a, b):
+    left = {}
+    right = {}
+    for state, folder in ((left, a), (right, b)):
+        for file in folder.glob("*.safetensors"):
+            state.update(safetensors.torch.load_file(file))
+    assert left.keys() == right.keys()
+    assert all(torch.equal(left[name], right[name]) for name in left)
+
+
+def small_tensors():
+    """Seconds to compare two checkpoints of 10,000 equal tensors, and the command's for 100,000."""
+    ways = {"pytree diff": _run_command, "tree_diff": _lazy_diff, "safetensors": _load_and_compare}
+    seconds = {}
+    costs = {}
+    for layout, write in _LAYOUTS.items():
+        with _equal_folders(write, 10_000) as folders:
+            calls = {name: partial(way, *folders) for name, way in ways.items()}
+            times = seconds[layout] = race(calls, rounds=7, clock=time.process_time)
+        slower = max(times["pytree diff"], times["tree_diff"])
+        measure = f"Diff of 10,000 small tensors in {layout} against safetensors and torch.equal"
+        costs[measure] = slower / times["safetensors"]
+    with _equal_folders(_LAYOUTS["one file"], 100_000) as folders:
+        calls = {"pytree diff": partial(_run_command, *folders)}
+        large = seconds["100,000 in one file"] = race(calls, rounds=3, clock=time.process_time)
+    growth = large["pytree diff"] / 10 / seconds["one file"]["pytree diff"]
+    costs["pytree diff's time per tensor, 100,000 against 10,000"] = growth
+    return {"seconds": seconds, "costs": costs}
+
+
+def command():
+    """The peak memory of the command on 2 GB of shards, and all that it reads, Python included."""
+    with tempfile.TemporaryDirectory() as scratch:
+        a, b = Path(scratch, "a"), Path(scratch, "b")
+        for folder, value in ((a, 1), (b, 2)):
+            weight = torch.full((SIZE // 2,), value, dtype=torch.bfloat16)
+            _write_shards(folder, {f"h.{number}.w": weight for number in range(10)}, 10)
+        shown, show_peak, read = _last_line(_COMMAND, "show", a)
+        differs, diff_peak, _ = _last_line(_COMMAND, "diff", a, b)
+    assert (shown, differs) == (0, 1)
+    peaks = {"show": show_peak, "diff": diff_peak}
+    costs = {
+        f"Peak memory of pytree {name}, as a share of its 2 GB of shards": peak / (10 * SIZE)
+        for name, peak in peaks.items()
+    }
+    costs["Bytes read by pytree show, as a share of those shards"] = read / (10 * SIZE)
+    return {"peak bytes": peaks, "costs": costs}
