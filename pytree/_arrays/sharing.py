@@ -1,11 +1,11 @@
 """Which of many arrays are tied, and which overlap. That none do is found quickly."""
 
+import operator
 import sys
-from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import compress, count
 from typing import Any, NamedTuple
 
-from .._text import SCALARS
 from . import info, memory
 from .libraries import loaded
 
@@ -17,12 +17,17 @@ class Sharing(NamedTuple):
     overlapping: list[int]  # other arrays whose memory may overlap another's
 
 
+_NONE = Sharing({}, [])
+
+
 def _repeated(keys: Sequence[Hashable]) -> list[int]:
     """The positions of the keys that occur more than once."""
-    if len(set(keys)) == len(keys):
+    known: dict[Hashable, int] = {}
+    firsts = list(map(known.setdefault, keys, count()))
+    if len(known) == len(keys):
         return []
-    counts = Counter(keys)
-    return [position for position, key in enumerate(keys) if counts[key] > 1]
+    later = list(compress(count(), map(operator.ne, firsts, count())))
+    return sorted({*later, *[firsts[position] for position in later]})
 
 
 def _overlapping(starts: Sequence[int], ends: Sequence[int]) -> list[int]:
@@ -48,26 +53,42 @@ def _suspect_tensors(tensors: Sequence[Any]) -> list[int]:
     return _overlapping(starts, ends)
 
 
+def _plain_tensors() -> set[type]:
+    return {loaded("torch", "Tensor"), loaded("torch.nn", "Parameter")}
+
+
 def _suspects(values: Sequence[Any]) -> list[int]:
     """The positions of the arrays that may share memory with another."""
-    plain = {loaded("torch", "Tensor"), loaded("torch.nn", "Parameter")}
-    classes = set(map(type, values))
-    if classes.issubset(SCALARS):
+    if len(values) < 2:
         return []
-    positions: Sequence[int] = range(len(values))
-    arrays = values
-    if not classes <= plain:
-        positions = [position for position, value in enumerate(values) if is_array(value)]
-        arrays = [values[position] for position in positions]
-        classes = set(map(type, arrays))
-    if classes == {loaded("numpy", "ndarray")} and all(x.flags.owndata for x in arrays):
-        return [positions[index] for index in _repeated(list(map(id, arrays)))]
-    if arrays and classes <= plain:
+    classes = set(map(type, values))
+    if classes <= _plain_tensors():
         try:
-            return [positions[index] for index in _suspect_tensors(arrays)]
+            return _suspect_tensors(values)
         except RuntimeError:  # one is sparse, or wrapped by torch.func
             pass
-    return [positions[index] for index in _repeated(list(map(memory.address_space, arrays)))]
+    positions = [position for position, value in enumerate(values) if is_array(value)]
+    if len(positions) < len(values):
+        return [positions[index] for index in _suspects([values[at] for at in positions])]
+    if classes == {loaded("numpy", "ndarray")} and all(x.flags.owndata for x in values):
+        return _repeated(list(map(id, values)))
+    return _repeated(list(map(memory.address_space, values)))
+
+
+def _same_views(values: Sequence[Any], suspects: list[int]) -> dict[int, int]:
+    """The usual ties, which are quick to tell: torch's tensors that are the very same view."""
+    repeats, plain = {}, _plain_tensors()
+    firsts: dict[Hashable, int] = {}
+    for position in suspects:
+        x = values[position]
+        try:
+            if type(x) in plain and (x.is_cpu or x.is_cuda) and x.data_ptr():
+                first = firsts.setdefault((x.data_ptr(), x.dtype), position)
+                if first != position and x.is_set_to(values[first]):
+                    repeats[position] = first
+        except RuntimeError:  # it is sparse, or wrapped by torch.func
+            pass
+    return repeats
 
 
 def is_array(value: Any) -> bool:
@@ -77,10 +98,15 @@ def is_array(value: Any) -> bool:
 
 def sharing(values: Sequence[Any]) -> Sharing:
     """How the arrays among some values share memory."""
-    repeats: dict[int, int] = {}
+    suspects = _suspects(values)
+    if not suspects:
+        return _NONE
+    repeats = _same_views(values, suspects)
+    others = [position for position in suspects if position not in repeats]
     firsts: dict[Hashable, int] = {}
     spaces: dict[Hashable, list[tuple[int, int, int]]] = {}
-    for position in _suspects(values):
+    for index in _suspects([values[position] for position in others]):
+        position = others[index]
         first = firsts.setdefault(memory.footprint(values[position]), position)
         if first != position:
             repeats[position] = first

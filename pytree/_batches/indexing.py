@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._arrays import info
-from .._core.carried import has_array_inside
+from .._core.carried import way_to_array
 from .._core.engine.children import flatten_one_level, split
+from .._core.engine.compiling import ByIdentity
 from .._core.engine.walk import Branches, visit_all
 from .._core.keys import GetAttrKey, where
 from .._core.nodes import Context, IsLeaf, NodeDef, PyTree
@@ -137,11 +138,13 @@ class _Batch:
         self.is_leaf = is_leaf
         self.steps: list[Step] = []
         self.lengths: dict[int, tuple[Any, ...]] = {}  # each with the first path that has it
+        self.containers = ByIdentity()  # known to be no columns, so that depth costs no more
         visit_all(batch, self._visit)
         if not self.lengths:
             raise ValueError(f"The batch has no array and no column, so no rows: {describe(batch)}")
         (self.length, first), *others = self.lengths.items()
-        for length, path in others:
+        if others:
+            length, path = others[0]
             raise ValueError(
                 f"The lengths differ: {where(first)} has {count(self.length, 'row')}, but "
                 f"{where(path)} has {length:,}. A list of values that are not arrays is a column. "
@@ -153,29 +156,32 @@ class _Batch:
         return build(self.steps, (take, is_one), "indexing the value")
 
     def _visit(self, value: Any, path: list[Any]) -> Branches | None:
-        place = tuple(path)
+        key = path[-1] if path else None
         nodedef = container(value, self.is_leaf)
         if (library(value) and info.shape(value)) or self._is_column(value, nodedef):
             length = value.shape[0] if library(value) else len(value)
-            self.lengths.setdefault(length, place)
-            self.steps.append(Step(place, 0, lambda _, how: how[0](value)))
+            self._add_length(length, path)
+            self.steps.append((key, 0, lambda _, how: how[0](value)))
             return None
         if nodedef is None:
             self._refuse_hidden_arrays(value)
-            self.steps.append(Step(place, 0, lambda _, how: value))
+            self.steps.append((key, 0, lambda _, how: value))
             return None
         (_, arity, context), keys, children = flatten_one_level(value, nodedef)
         columns = [n for n, x in nodedef.attributes(context).items() if type(x) is list and x]
         for name in columns:
-            length = len(nodedef.attributes(context)[name])
-            self.lengths.setdefault(length, (*place, GetAttrKey(name)))
+            self._add_length(len(nodedef.attributes(context)[name]), path, GetAttrKey(name))
 
         def make(children: list[Any], how: tuple[Take, bool]) -> Any:
             own = _with_rows(nodedef, context, columns, *how) if columns else context
             return nodedef.unflatten(children, own)
 
-        self.steps.append(Step(place, arity, make))
+        self.steps.append((key, arity, make))
         return keys, children
+
+    def _add_length(self, length: int, path: list[Any], *below: Any) -> None:
+        if length not in self.lengths:
+            self.lengths[length] = (*path, *below)
 
     def _refuse_hidden_arrays(self, leaf: Any) -> None:
         if type(leaf) in SCALARS or info.library(leaf) or (self.is_leaf and self.is_leaf(leaf)):
@@ -194,22 +200,33 @@ class _Batch:
             return type(value) is list
         if any(container(x, None) and not container(x, self.is_leaf) for x in value):
             return True  # of containers that is_leaf has closed
-        if has_array_inside(value):
-            return False
-        # It is a container only if tree_stack could have made it: around columns and None.
-        pending = list(value)
+        if value not in self.containers:
+            for found in way_to_array(value) or self._around_columns(value):
+                self.containers[found] = None
+        return value not in self.containers
+
+    def _around_columns(self, value: list[Any]) -> list[Any]:
+        """The containers in a list that has only columns and None at its ends, or else nothing.
+
+        Only such a list could have come from tree_stack as a container.
+        """
+        pending, found = list(value), [value]
+        met = ByIdentity()
         while pending:
             item = pending.pop()
             own = container(item, self.is_leaf)
             if type(item) is list and item and all(map(is_number, item)):
-                return True
+                return []
             if item is None or _is_tuple_of_text(item) or self._is_list_with_a_leaf(item):
                 continue
             if own is None:
-                return True
-            _, children = split(item, own)
-            pending += children
-        return False
+                return []
+            if item not in met:
+                met[item] = None
+                found.append(item)
+                _, children = split(item, own)
+                pending += children
+        return found
 
     def _is_list_with_a_leaf(self, value: Any) -> bool:
         items = value if type(value) is list else ()

@@ -1,45 +1,56 @@
 """What stacking and indexing share: which values have rows, and rebuilding a tree around them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from .._arrays import info
 from .._core.carried import opening
 from .._core.engine.errors import add_path
-from .._core.nodes import IsLeaf, NodeDef
+from .._core.nodes import IsLeaf, NodeDef, preorder
 from .._core.objects import is_array
 from .._text import SCALARS
 
 NUMBERS = (bool, int, float, complex)
+_PLAIN = {*SCALARS, dict, list, tuple}
 
 
-class Step(NamedTuple):
-    """One place of a tree. A list of them is in pre-order."""
-
-    path: Sequence[Any]
-    arity: int
-    make: Callable[[list[Any], Any], Any]  # given the children and the argument of `build`
+# One place of a tree: its key, its arity, and what makes it from its children and the argument of
+# `build`. A list of them is in pre-order.
+Step = tuple[Any, int, Callable[[Any, Any], Any]]
 
 
 def build(steps: list[Step], argument: Any, doing: str) -> Any:
     """The tree that some steps make."""
     made: list[Any] = []
-    for path, arity, make in reversed(steps):
-        children = [made.pop() for _ in range(arity)] if arity else []
-        try:
+    remaining = steps.copy()
+    try:
+        while remaining:
+            _, arity, make = remaining.pop()
+            children = [made.pop() for _ in range(arity)] if arity else ()
             made.append(make(children, argument))
-        except Exception as error:
-            add_path(error, path, doing)
-            raise
+    except Exception as error:
+        add_path(error, path_of(steps, len(remaining)), doing)
+        raise
     return made[0]
+
+
+def path_of(steps: list[Step], number: int) -> list[Any]:
+    """The path of one of the steps."""
+    path: list[Any] = []
+    for place in preorder([arity for _, arity, _ in steps[: number + 1]]):
+        key, _, _ = steps[place.number]
+        path[place.depth :] = [key]
+    return path[1:]
 
 
 def library(value: Any) -> str | None:
     """Which library stacks and indexes a value. A TensorDict counts as one of torch's arrays."""
-    if type(value) in SCALARS or info.is_numpy_scalar(value):
+    if type(value) in _PLAIN:
         return None
-    acts_as_tensor = hasattr(type(value), "__torch_function__") and is_array(value)
-    return info.library(value) or ("torch" if acts_as_tensor else None)
+    source = info.library(value)
+    if source is None:
+        return "torch" if hasattr(type(value), "__torch_function__") and is_array(value) else None
+    return None if source == "numpy" and info.is_numpy_scalar(value) else source
 
 
 def is_number(value: Any) -> bool:
@@ -49,7 +60,7 @@ def is_number(value: Any) -> bool:
 
 def container(value: Any, is_leaf: IsLeaf) -> NodeDef | None:
     """How to open a value, or None if it is a leaf of a batch."""
-    if type(value) in SCALARS or library(value) or (is_leaf is not None and is_leaf(value)):
+    if type(value) in SCALARS or (is_leaf is not None and is_leaf(value)) or library(value):
         return None
     return opening(type(value))
 

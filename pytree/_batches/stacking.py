@@ -1,18 +1,25 @@
 """From a list of samples to one batch."""
 
+import array
 import importlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from .._arrays import info
-from .._core.engine.children import flatten_one_level, match, split
+from .._core.engine.children import child_keys, match, split
+from .._core.engine.choice import ENGINE, engine
+from .._core.engine.compiling import tracing
 from .._core.engine.walk import Branches, visit_all
-from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree
+from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree, node_class
 from .._core.objects import describe, same_value
+from .._core.spec import TreeSpec
 from .._text import error_needing_path
 from .plan import NUMBERS, Step, build, container, is_number, keeps_its_axis, library
+
+_TYPE_CODES = {bool: "B", int: "q", float: "d"}
 
 
 def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
@@ -48,28 +55,64 @@ def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
     See Also:
         :func:`tree_unstack` is the inverse, and :func:`tree_index` takes some of the rows.
     """
-    if isinstance(trees, (Mapping, str)) or library(trees):
+    if type(trees) is not list and (isinstance(trees, (Mapping, str)) or library(trees)):
         raise TypeError(f"tree_stack takes a list of trees, not {describe(trees)}.")
     samples = list(trees)
     if not samples:
         raise ValueError("tree_stack needs at least one tree, to take the structure from.")
+    if ENGINE == "c" and is_leaf is None and not tracing():
+        try:
+            return _stack_plain(samples)
+        except (_NotPlain, ValueError, TypeError, RuntimeError, OverflowError):
+            pass  # the walk finds the path of any error
+    return _stack_any(samples, is_leaf)
+
+
+class _NotPlain(Exception):
+    """The trees are not made of the same dicts, lists and tuples."""
+
+
+def _stack_plain(samples: list[Any]) -> PyTree:
+    """The usual case, in which the C engine takes all the trees apart in one call."""
+    firsts, spec = engine.flatten(samples[0], None, False, TreeSpec)
+    for node in spec._nodes:
+        if node is not None and node_class(node) not in (dict, list, tuple):
+            raise _NotPlain
+    leaves, of_all = engine.flatten(samples, None, False, TreeSpec)
+    if of_all._nodes[1:] != spec._nodes * len(samples):
+        raise _NotPlain
+    sources = list(map(library, firsts))
+    for_numbers = _first_library(sources)
+    columns = []
+    for number, source in enumerate(sources):
+        if source is None and container(firsts[number], None):
+            raise _NotPlain
+        columns.append(_stack_leaves(leaves[number :: len(firsts)], source, None, (), for_numbers))
+    return engine.unflatten(spec._nodes, columns, len(columns))
+
+
+def _first_library(sources: list[str | None]) -> str:
+    return next(filter(None, sources), None) or ("torch" if "torch" in sys.modules else "numpy")
+
+
+def _stack_any(samples: list[Any], is_leaf: IsLeaf) -> PyTree:
     steps: list[Step] = []
-    libraries: list[str | None] = []
+    sources: list[str | None] = []
 
     def visit(values: Sequence[Any], path: list[Any]) -> Branches | None:
-        nodedef = container(values[0], is_leaf)
+        key, source = path[-1] if path else None, library(values[0])
+        nodedef = None if source else container(values[0], is_leaf)
         if nodedef is None:
-            libraries.append(library(values[0]))
-            steps.append(Step(tuple(path), 0, partial(_stack_leaves, values, is_leaf)))
+            sources.append(source)
+            steps.append((key, 0, partial(_stack_leaves, values, source, is_leaf)))
             return None
-        node, keys, _ = flatten_one_level(values[0], nodedef)
+        node, _ = split(values[0], nodedef)
         columns, context = _columns(values, node, nodedef, is_leaf)
-        steps.append(Step(tuple(path), len(keys), lambda made, _: nodedef.unflatten(made, context)))
-        return keys, columns
+        steps.append((key, len(columns), lambda made, _: nodedef.unflatten(made, context)))
+        return child_keys(values[0], node, nodedef), columns
 
     visit_all(samples, visit)
-    usual = "torch" if "torch" in sys.modules else "numpy"
-    return build(steps, next(filter(None, libraries), usual), "stacking the values")
+    return build(steps, _first_library(sources), "stacking the values")
 
 
 def _differ(what: str, values: Sequence[Any], number: int) -> Exception:
@@ -92,7 +135,7 @@ def _columns(
         if cls is not dict:
             return list(zip(*values, strict=True)), context
         try:
-            return [[value[key] for value in values] for key in context], context
+            return [list(map(itemgetter(key), values)) for key in context], context
         except KeyError:
             pass
     rows, attributes = [], []
@@ -122,7 +165,15 @@ def _stack_attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
     return values[0] if is_shared else values
 
 
-def _stack_leaves(values: Sequence[Any], is_leaf: IsLeaf, _: object, for_numbers: str) -> Any:
+def _stack_leaves(
+    values: Sequence[Any], source: str | None, is_leaf: IsLeaf, _: object, for_numbers: str
+) -> Any:
+    """One place of all the trees. `source` is the library of the first value."""
+    if source == "torch":
+        try:
+            return sys.modules["torch"].stack(values, out=_shared_memory(values))
+        except (RuntimeError, TypeError, AttributeError):  # what is wrong is found below
+            pass
     classes = set(map(type, values))
     if classes.issubset(NUMBERS):
         return _numbers(values, classes, for_numbers)
@@ -130,11 +181,10 @@ def _stack_leaves(values: Sequence[Any], is_leaf: IsLeaf, _: object, for_numbers
         return None
     if classes == {str}:
         return list(values)
-    if len(classes) == 1 and (source := library(values[0])):
+    if len(classes) == 1 and source:
         return _arrays(values, source)
     if all(map(is_number, values)):
-        array = sys.modules["numpy"].asarray(values)
-        return _module(for_numbers).asarray(array)
+        return _module(for_numbers).asarray(sys.modules["numpy"].asarray(values))
     sources = [library(value) for value in values]
     source = next(filter(None, sources), None)
     for number, value in enumerate(values):
@@ -151,7 +201,8 @@ def _stack_leaves(values: Sequence[Any], is_leaf: IsLeaf, _: object, for_numbers
 def _module(source: str) -> Any:
     if source == "stored":
         raise error_needing_path("A StoredArray holds no data. Call its .read() first.")
-    return importlib.import_module("jax.numpy" if source == "jax" else source)
+    name = "jax.numpy" if source == "jax" else source
+    return sys.modules.get(name) or importlib.import_module(name)
 
 
 def _numbers(values: Sequence[Any], classes: set[type], source: str) -> Any:
@@ -159,19 +210,20 @@ def _numbers(values: Sequence[Any], classes: set[type], source: str) -> Any:
     module = _module(source)
     if source != "torch":
         return module.asarray(values, dtype=None if source == "jax" else widest)
-    return module.tensor(values, dtype=module.complex128 if widest is complex else widest)
+    if widest is complex or tracing():
+        return module.tensor(values, dtype=module.complex128 if widest is complex else widest)
+    # torch.tensor takes three times as long over a list.
+    return module.asarray(array.array(_TYPE_CODES[widest], values), dtype=widest)
 
 
 def _arrays(arrays: Sequence[Any], source: str) -> Any:
     try:
-        if source == "torch":
-            return sys.modules["torch"].stack(arrays, out=_shared_memory(arrays))
-        if source == "numpy" and any(hasattr(array, "mask") for array in arrays):
+        if source == "numpy" and any(hasattr(one, "mask") for one in arrays):
             return sys.modules["numpy"].ma.stack(arrays)
         return _module(source).stack(arrays)
     except (RuntimeError, ValueError, TypeError):
-        for number, array in enumerate(arrays):
-            if info.shape(array) != info.shape(arrays[0]):
+        for number, one in enumerate(arrays):
+            if info.shape(one) != info.shape(arrays[0]):
                 raise _differ("shapes", arrays, number) from None
         raise
 

@@ -103,18 +103,28 @@ def can_open(cls: type) -> bool:
     return is_data_class(cls) and cls not in LEAVES
 
 
+def way_to_array(value: Any) -> list[Any]:
+    """The first array that a selector would find in a value and all that holds it, or nothing."""
+    pending, parents = [(value, None)], ByIdentity()
+    while pending:
+        obj, parent = pending.pop()
+        if is_array(obj):
+            way = [obj]
+            while parent is not None:
+                way.append(parent)
+                parent = parents[parent]
+            return way
+        if can_open(type(obj)) and obj not in parents:
+            parents[obj] = parent
+            is_readable = builtin_base(type(obj)) is not object or is_reachable(type(obj))
+            parts = held_values(obj) if is_readable else gc.get_referents(obj)
+            pending += [(part, obj) for part in parts]
+    return []
+
+
 def has_array_inside(value: Any) -> bool:
     """Whether a value is an array, or a selector would find one in it."""
-    pending, seen = [value], ByIdentity()
-    while pending:
-        obj = pending.pop()
-        if is_array(obj):
-            return True
-        if can_open(type(obj)) and obj not in seen:
-            seen[obj] = None
-            is_readable = builtin_base(type(obj)) is not object or is_reachable(type(obj))
-            pending += held_values(obj) if is_readable else gc.get_referents(obj)
-    return False
+    return len(way_to_array(value)) > 0
 
 
 def split_attributes(

@@ -12,6 +12,7 @@ import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from .._text import SCALARS, error_needing_path, looks_like_array
@@ -100,6 +101,11 @@ def _itself(obj: Any) -> ByIdentity:
     return found
 
 
+def _can_change(value: Any) -> bool:
+    """False for a namedtuple or a frozen record that holds only scalars."""
+    return not is_value(value) or bool(held_values(value))
+
+
 class _Copier:
     """Copies some attributes together, so that two which share a list still do."""
 
@@ -130,7 +136,7 @@ class _Copier:
             owner = self.copies[value.__self__]
             is_python = cls is types.MethodType
             return value.__func__.__get__(owner) if is_python else getattr(owner, value.__name__)
-        elif is_data_class(cls) and is_reachable(cls) and not is_value(value):
+        elif is_data_class(cls) and is_reachable(cls) and _can_change(value):
             self._copy_container(value)
         else:
             self.shared.append(value)
@@ -141,13 +147,16 @@ class _Copier:
         cls = type(value)
         base = builtin_base(cls)
         is_builtin = cls is dict or cls is list or cls is OrderedDict
-        new = self.copies[value] = cls() if is_builtin else base.__new__(cls)
         items = builtin_items(value, base)
-        if type(items) is dict:
-            items = {key: self.copy(item) for key, item in items.items()}
-        elif items is not None:
-            items = [self.copy(item) for item in items]
-        add_items(new, base, items, value.maxlen if base is deque else None)
+        if base is tuple:
+            new = self.copies[value] = tuple.__new__(cls, [self.copy(item) for item in items])
+        else:
+            new = self.copies[value] = cls() if is_builtin else base.__new__(cls)
+            if type(items) is dict:
+                items = {key: self.copy(item) for key, item in items.items()}
+            elif items is not None:
+                items = [self.copy(item) for item in items]
+            add_items(new, base, items, value.maxlen if base is deque else None)
         if cls.__dictoffset__ and value.__dict__ is value:
             object.__setattr__(new, "__dict__", new)
         if cls is not dict and cls is not list:
@@ -199,8 +208,22 @@ def is_entangled(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
     return _leads_to(value, targets)
 
 
+def _is_table(value: Any) -> bool:
+    """Whether a value is a plain OrderedDict of dicts of scalars."""
+    if type(value) is not OrderedDict or tracing() or vars(value):
+        return False
+    rows = dict.values(value)
+    cells = chain.from_iterable(map(dict.values, rows))
+    return {dict}.issuperset(map(type, rows)) and _SCALARS.issuperset(map(type, cells))
+
+
 def attach(obj: Any, values: dict[str, Any]) -> Any:
     """Give a new object its own copy of what `detach` returned, and return the object."""
+    metadata: Any = values.get("_metadata")
+    if len(values) == 1 and _is_table(metadata):
+        # A state_dict has a row for each module, and _Copier would take longer than the map.
+        rows = zip(metadata, map(dict.copy, metadata.values()), strict=True)
+        return set_attributes(obj, {"_metadata": OrderedDict(rows)})
     for name, value in values.items():
         if type(value) is Entangled:
             message = _ENTANGLED.format(cls=type(obj).__name__, name=name)

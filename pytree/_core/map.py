@@ -85,7 +85,7 @@ def tree_map_(
     is_leaf: IsLeaf = None,
     keep_ties: bool = True,
 ) -> T:
-    """Call ``func`` on each leaf for its effect, and return ``tree`` itself.
+    """Change the leaves in place: call ``func`` on each, and return ``tree`` itself.
 
     Each element is changed once. Of arrays that have the same elements, as tied weights or a
     matrix and its transpose do, only the first is visited. Arrays that merely overlap are all
@@ -202,7 +202,7 @@ def tree_map_only_(
     *,
     keep_ties: bool = True,
 ) -> T:
-    """Call ``func`` on the selected leaves for its effect, and return ``tree`` itself.
+    """Change the selected leaves in place: call ``func`` on each, and return ``tree`` itself.
 
     It finds arrays as :func:`tree_map_only` does, and changes each element once, as
     :func:`tree_map_` does.
@@ -346,17 +346,23 @@ def _map_in_place(func: Any, selection: Selection, keep_ties: bool) -> None:
     repeats, overlapping, conflict = ties.in_place(columns) if keep_ties else ((), (), None)
     if conflict is not None:
         _refuse_conflict(selection, *conflict)
-    skipped, targets = set(repeats), columns[0]
-    undo = {row: _undoing(targets[row]) for row in overlapping}
-    for row, arguments in enumerate(zip(*columns)):  # noqa: B905
-        try:
+    skipped = set(repeats)
+    undo = {row: _undoing(columns[0][row]) for row in overlapping} if overlapping else {}
+    row = 0
+    try:
+        if len(columns) == 1 and not undo:
+            for row, leaf in enumerate(columns[0]):
+                if row not in skipped:
+                    func(leaf)
+            return
+        for row, arguments in enumerate(zip(*columns)):  # noqa: B905
             if row in undo:
                 undo[row]()
             if row not in skipped:
                 func(*arguments)
-        except Exception as error:
-            selection.failed(error, row)
-            raise
+    except Exception as error:
+        selection.failed(error, row)
+        raise
 
 
 def _undoing(array: Any) -> Callable[[], Any]:

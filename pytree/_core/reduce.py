@@ -7,20 +7,18 @@ from .engine import errors
 from .flatten import tree_flatten
 from .map import Fn, Types
 from .nodes import IsLeaf, PyTree
-from .selecting import Selection
+from .selecting import instances, select_instances
 
 _NO_INITIAL: Any = object()
 
 
-def _any_gives(answer: bool, kinds: Types | None, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
-    test = None if kinds is None else lambda x: isinstance(x, kinds)
-    selection = Selection(tree, (), is_leaf, test)
-    for row, leaf in enumerate(selection.columns[0]):
+def _any_gives(answer: bool, kinds: Types, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
+    for row, leaf in enumerate(instances(kinds, tree, is_leaf)):
         try:
             if bool(pred(leaf)) is answer:
                 return True
         except Exception as error:
-            selection.failed(error, row)
+            select_instances(kinds, tree, is_leaf).failed(error, row)
             raise
     return False
 
@@ -47,7 +45,7 @@ def tree_all(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
         :func:`tree_all_only` tests leaves of some types, and :func:`tree_any` asks the other
         question.
     """
-    return not _any_gives(False, None, pred, tree, is_leaf)
+    return not _any_gives(False, object, pred, tree, is_leaf)
 
 
 def tree_any(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -72,7 +70,7 @@ def tree_any(pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
         :func:`tree_any_only` tests leaves of some types, and :func:`tree_all` asks the other
         question.
     """
-    return _any_gives(True, None, pred, tree, is_leaf)
+    return _any_gives(True, object, pred, tree, is_leaf)
 
 
 def tree_all_only(type_or_types: Types, /, pred: Fn, tree: PyTree, is_leaf: IsLeaf = None) -> bool:

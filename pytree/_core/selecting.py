@@ -166,6 +166,22 @@ class Selection:
             inner.parent.is_replaced = True
 
 
+def instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> list[Any]:
+    """The column of a `Selection` by type. Most trees hide nothing, and then need no spec."""
+    found = []
+    for leaf in (python if tracing() else engine).leaves(tree, is_leaf):
+        if isinstance(leaf, kinds):
+            found.append(leaf)
+        elif type(leaf) not in SCALARS and can_open(type(leaf)):
+            return select_instances(kinds, tree, is_leaf).columns[0]
+    return found
+
+
+def select_instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> Selection:
+    """A `Selection` by type."""
+    return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds))
+
+
 def _same_objects(left: list[Any], right: list[Any]) -> bool:
     return all(a is b for a, b in zip(left, right, strict=True))
 

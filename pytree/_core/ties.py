@@ -20,6 +20,9 @@ class InPlace(NamedTuple):
     conflict: tuple[int, int, int] | None  # two tied rows, and a column that differs between them
 
 
+_EVERY_ROW = InPlace((), (), None)
+
+
 def _argument(value: Any) -> Any:
     """Equal for two values if no function could tell them apart, but for their identity."""
     if type(value) in SCALARS or type(value) is complex or info.is_numpy_scalar(value):
@@ -58,6 +61,8 @@ def in_place(columns: Columns) -> InPlace:
     """The plan for changing the first column."""
     targets = columns[0]
     repeats, overlapping = sharing(targets)
+    if not repeats and not overlapping:
+        return _EVERY_ROW
     for row, first in repeats.items():
         for number, column in enumerate(columns[1:], 1):
             if not _agree(targets[first], targets[row], column[first], column[row]):

@@ -75,6 +75,7 @@ def stacking():
             {"ids": torch.arange(128), "mask": torch.ones(128), "label": row, "id": str(row)}
             for row in range(64)
         ],
+        "pairs": [{"x": torch.ones(16), "y": torch.ones(1)} for _ in range(64)],
         "steps": [
             {"observation": {"a": torch.ones(8), "b": torch.ones(2)}, "reward": 0.5, "done": False}
             for _ in range(64)
@@ -87,5 +88,10 @@ def stacking():
         )
         for name, rows in datasets.items()
     }
-    worst = min(t["default_collate"] / t[engine] for t in figures.values() for engine in ENGINES)
-    return figures | {"leads": {"tree_stack against default_collate, worst": worst}}
+    leads = {
+        f"tree_stack on the {name} against default_collate, worst": min(
+            times["default_collate"] / times[engine] for times in figures.values()
+        )
+        for engine, name in _NAMES.items()
+    }
+    return figures | {"leads": leads}

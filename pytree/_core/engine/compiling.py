@@ -72,10 +72,9 @@ class ByIdentity:
 
     def __init__(self) -> None:
         self._pairs: dict[int, tuple[Any, Any]] = {}
+        self._key: Callable[[Any], int] = self._position if tracing() else id
 
-    def _key(self, obj: Any) -> int:
-        if not tracing():
-            return id(obj)
+    def _position(self, obj: Any) -> int:
         for key, (known, _) in self._pairs.items():
             if known is obj:
                 return key

@@ -13,6 +13,7 @@ import tokenizers
 import torch
 import transformers
 from corpus import Items, Layer, Point
+from helpers import nested
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, default_collate
@@ -209,3 +210,27 @@ def test_other_bad_input():
     cache.update(torch.ones(3, 1, 1, 1), torch.ones(3, 1, 1, 1), 0)
     with pytest.raises(TypeError, match=r"At \[1\]: This DynamicCache holds arrays.*register_cont"):
         tree_index([batch["x"], cache], 0)
+
+
+def test_numbers_are_ordinary_tensors_on_the_default_device():
+    rows = [{"done": n == 1, "step": 2**40 + n, "reward": n / 3} for n in range(2)]
+    batch = tree_stack(rows)
+    pytree.assert_close(batch, default_collate(rows), rtol=0, atol=0)
+    assert batch["step"].add_(1).tolist() == [2**40 + 1, 2**40 + 2]
+    with torch.device("meta"):
+        assert tree_stack(rows)["step"].is_meta
+    with pytest.raises(OverflowError, match=r"at \['a'\]\[1\]"):
+        tree_stack([{"a": [0, 2**70]}])
+
+
+@pytest.mark.parametrize("leaf", [np.ones(1), "id"])
+def test_a_deep_sample(leaf):
+    batch = tree_stack([nested(5000, leaf=leaf)] * 3)
+    assert pytree.tree_leaves(tree_index(batch, 1))[0] == leaf
+
+
+def test_a_batch_that_holds_itself():
+    loop = [None]
+    loop.append(loop)
+    with pytest.raises(RecursionError, match="cycle"):
+        tree_index({"x": np.ones(2), "loop": loop}, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pytree
@@ -11,9 +11,11 @@ from frameworks.core.real_classes import (
     OURS,
     REGISTERED,
     UNREGISTERED,
+    Wrapping,
     all_arrays,
     assert_copy,
     is_array,
+    noted,
     trees,
 )
 
@@ -35,6 +37,7 @@ def assert_one_more(copy, original):
 
 
 @given(registered)
+@example(noted(1, Wrapping(None, None)))
 def test_an_identity_map_changes_nothing(tree):
     before = values(tree)
     assert_copy(pytree.tree_map(lambda x: x, tree), tree, assert_is)
