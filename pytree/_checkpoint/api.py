@@ -3,10 +3,11 @@
 import os
 from typing import Any
 
+from .._arrays import info
 from .._arrays.stored import keep_open
 from .._core.keys import KeyPath
 from .._core.nodes import PyTree
-from .._core.objects import is_container_like
+from .._core.objects import describe, is_container_like
 from .._core.registry import lookup
 
 
@@ -46,6 +47,12 @@ def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
     from .save import write
 
     write(tree, path)
+
+
+def _is_tree(source: Any) -> bool:
+    if isinstance(source, (str, os.PathLike)):
+        return False
+    return is_container_like(source) or bool(lookup(type(source)) or info.library(source))
 
 
 def load(
@@ -103,20 +110,23 @@ def load(
     See Also:
         :func:`load_lazy` reads only the headers.
     """
-    from .._arrays import buffers, info
+    from .._arrays import buffers
     from .file import file_name
     from .load import Reader
     from .records import open_checkpoint
     from .save import as_checkpoint
     from .template.plan import load_like
 
+    usage = "call load(path), or load(tree, like=template) for a tree of arrays"
     buffers.check_device(device)
     with keep_open():
-        if is_container_like(path) or lookup(type(path)) is not None or info.library(path):
+        if _is_tree(path):
             checkpoint = as_checkpoint(path)
             source_text = "tree" if at is None else f"pytree.key_get(tree, {at!r})"
+            if like is None and not checkpoint.tensors:  # such as a list of paths
+                raise TypeError(f"{describe(path)} is not a path, and has no arrays: {usage}.")
         else:
-            name = file_name(path, "call load(path), or load(tree, like=template)")
+            name = file_name(path, usage)
             checkpoint = open_checkpoint(name, verify=verify, device=device)
             place = "" if at is None else f", at={at!r}"
             source_text = f"pytree.load_lazy({name!r}{place})"

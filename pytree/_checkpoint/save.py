@@ -4,7 +4,7 @@ import json
 import math
 import random
 from collections import namedtuple
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -260,6 +260,8 @@ class _SourceWriter(_Writer):
 def as_checkpoint(tree: PyTree) -> Checkpoint:
     """What `load` would find in a file of this tree. No array is read or copied yet."""
     require("numpy")
+    if isinstance(tree, Mapping) and registry.lookup(type(tree)) is None:
+        tree = dict(tree.items())  # such as what numpy.load gives
     writer = _SourceWriter()
     writer.collect(tree)
     builtin_names = [nodedef.name for nodedef in BUILTINS.values()]

@@ -20,6 +20,10 @@ def _name(part: Part) -> str:
     return dotted(shortened(part.path()))
 
 
+def _quoted(name: str) -> str:
+    return describe(name) if name else "the root"
+
+
 def _section(title: str, lines: list[str]) -> list[str]:
     if not lines:
         return []
@@ -48,7 +52,7 @@ class Misfits:
 
     def add_different(self, wanted: Wanted, detail: str) -> None:
         """Note a part that both have, but not alike."""
-        self.different.append(f"{describe(_name(wanted))}: {detail}")
+        self.different.append(f"{_quoted(_name(wanted))}: {detail}")
 
     def add_missing(self, wanted: Wanted) -> None:
         """Note a part that the checkpoint lacks."""
@@ -61,9 +65,9 @@ class Misfits:
         name = self.checkpoint.name if self.checkpoint.files else "The source tree"
         lines = [
             f"{name} does not fit the template.",
-            *_section("extra in the file", [describe(name) for name in extra]),
+            *_section("extra in the file", [_quoted(name) for name in extra]),
             *_section("different", self.different),
-            *_section("missing from the file", [describe(name) for name in missing]),
+            *_section("missing from the file", [_quoted(name) for name in missing]),
             *self._ways_on(matching, extra, missing),
         ]
         return ValueError("\n".join([printable(line) for line in lines]))
@@ -71,7 +75,7 @@ class Misfits:
     def _ways_on(self, matching: Matching, extra: list[str], missing: list[str]) -> list[str]:
         for wanted in self.missing:
             if wanted.nodedef is None and hides(wanted.obj, {}):
-                place = describe(_name(wanted))
+                place = _quoted(_name(wanted))
                 return [f"{class_name(wanted.obj)} at {place} hides arrays. {advice(wanted.obj)}"]
         if extra and not missing and not self.different:
             return self._leaving_out(matching, extra)

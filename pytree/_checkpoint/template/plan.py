@@ -5,6 +5,7 @@ checkpoint, or is a misfit. A checkpoint of nothing but arrays leaves plain valu
 """
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 from ..._arrays import buffers, dtypes, info, memory
@@ -30,9 +31,13 @@ class _Planner:
         self.checkpoint = reader.checkpoint
         self.misfits = misfits
         self.arrays: dict[Hashable, Any] = {}  # so that one object of the template gives one
-        self.tied_sources = {
+
+    @cached_property
+    def tied_sources(self) -> dict[Hashable, Saved]:
+        """The source of each of the template's arrays that has one, by the array's memory."""
+        return {
             memory.identity(wanted.obj): wanted.source
-            for wanted in reversed(matching.wanted)
+            for wanted in reversed(self.matching.wanted)
             if wanted.is_array and wanted.source is not None and info.library(wanted.obj)
         }
 

@@ -217,8 +217,12 @@ def test_a_tree_as_the_source(folder):
     assert pytree.load(source | {"eps": 0.1}, like=like)["eps"] == 0.1
     assert not pytree.tree_diff(pytree.load(lazy), STATE)
     assert misfit(source, like | {"head": W})[0] == "1 different:"
-    with pytest.raises(TypeError, match=r"load\(tree, like=template\)"):
-        pytree.load(3, like=like)
+    np.savez(folder / "state.npz", **STATE)
+    with np.load(folder / "state.npz") as archive:
+        assert not pytree.tree_diff(pytree.load(archive, like=like), loaded)
+    for wrong in (3, [str(folder)]):
+        with pytest.raises(TypeError, match=r"load\(tree, like=template\)"):
+            pytree.load(wrong)
 
 
 def test_the_error_s_own_code_leaves_out_what_is_extra(file):
