@@ -94,6 +94,10 @@ class Backend:
         """What a program has set on an array."""
         return {}
 
+    def hooks(self, array: Any) -> list[str]:
+        """The names under which the library keeps an array's hooks, if it has any."""
+        return []
+
     def to_bytes(self, array: Any) -> memoryview:
         """The elements of an array that has some, little-endian and in row-major order."""
         dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
@@ -152,6 +156,10 @@ class _Torch(Backend):
         if memory.is_wrapper(array) or info.is_uninitialised(array):
             return {}
         return dict(vars(array))
+
+    def hooks(self, array: Any) -> list[str]:
+        names = ("_backward_hooks", "_post_accumulate_grad_hooks")
+        return [name for name in names if getattr(array, name, None)]
 
     def to_bytes(self, array: Any) -> memoryview:
         block = own_bytes(array.detach())

@@ -121,7 +121,7 @@ def load(
     buffers.check_device(device)
     with keep_open():
         if _is_tree(path):
-            checkpoint = as_checkpoint(path)
+            checkpoint = as_checkpoint(path, verify)
             source_text = "tree" if at is None else f"pytree.key_get(tree, {at!r})"
             if like is None and not checkpoint.tensors:  # such as a list of paths
                 raise TypeError(f"{describe(path)} is not a path, and has no arrays: {usage}.")

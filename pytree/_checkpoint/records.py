@@ -59,11 +59,11 @@ def size_of(record: Record) -> Any:
 
 def _is_dataclass(record: Record) -> bool:
     match record:
-        case {"keys": keys, "context": [[*fields], [*absent], *static]} if len(static) in (0, 2):
+        case {"keys": keys, "context": [[*fields], [*absent], *others]} if len(others) in (0, 2, 3):
             return (
                 keys == [["attribute", name] for name in fields]
                 and all(type(name) is str for name in absent)
-                and all(type(part) is list for part in static)
+                and all(type(part) is list for part in others)
             )
     return False
 
@@ -72,8 +72,18 @@ def static_data(record: Record) -> dict[str, Any]:
     """A dataclass's static and None fields as JSON data, read without its class."""
     if not _is_dataclass(record):
         return {}
-    _, absent, *static = record["context"]
+    _, absent, *static = record["context"][:4]
     return dict.fromkeys(absent) | dict(zip(*static, strict=True))
+
+
+def array_attribute_names(record: Record) -> list[str]:
+    """The children of a container that are attributes, and not its items or fields."""
+    match record:
+        case {"context": {"layout": {"array_attributes": list(names)}}}:
+            return names
+        case {"context": [_, _, _, _, list(names)]} if _is_dataclass(record):
+            return names
+    return []
 
 
 def has_opaque_context(record: Record) -> bool:

@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from collections import namedtuple
+from collections import Counter, namedtuple
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -32,7 +32,7 @@ from .records import INSIDE, Checkpoint, Record, is_array_leaf
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
 _MAX_REFUSALS = 20  # in one error
 _SAMPLE = 10_000  # leaves, by which the size of a very long header is foreseen
-_RECORD_SIZE = len(r"{\"value\":},")  # in a header, less the value
+_MAX_SAMPLED_SIZE = 200  # bytes of header that one of them counts for
 
 
 def _bytes_of(array: Any, path: Sequence[Any]) -> memoryview:
@@ -225,6 +225,7 @@ class _Writer(values.Encoder):
             own = Attributes.of(backend.attributes(array))
             if own:
                 record["attributes"] = self.attributes(own, depth)
+            self.left_out += [f"{keystr(self.within)}.{name}" for name in backend.hooks(array)]
         return record
 
     def _tensor(self, array: Any) -> tuple[Traits, str]:
@@ -251,18 +252,28 @@ class _Writer(values.Encoder):
 class _SourceWriter(_Writer):
     """For a tree that is loaded from, whose arrays may still be in their files."""
 
+    def __init__(self, verify: bool) -> None:
+        super().__init__()
+        self.verify = verify
+
+    def _record(self, obj: Any) -> tuple[Record, Branches | None]:
+        cls = type(obj)
+        is_known = registry.lookup(cls) is not None or cls in registry.LEAVES or cls is Counter
+        if isinstance(obj, Mapping) and not is_known:  # such as numpy.load's, or Flax's FrozenDict
+            obj = dict(obj.items())
+        return super()._record(obj)
+
     def _tensor(self, array: Any) -> tuple[Traits, str]:
         if type(array) is not StoredArray:
             return super()._tensor(array)
-        return array._traits, self._tensor_name(id(array._entry), lambda: array._entry)
+        entry = array._entry if self.verify else array._entry._replace(crc=None)
+        return array._traits, self._tensor_name(id(array._entry), lambda: entry)
 
 
-def as_checkpoint(tree: PyTree) -> Checkpoint:
+def as_checkpoint(tree: PyTree, verify: bool) -> Checkpoint:
     """What `load` would find in a file of this tree. No array is read or copied yet."""
     require("numpy")
-    if isinstance(tree, Mapping) and registry.lookup(type(tree)) is None:
-        tree = dict(tree.items())  # such as what numpy.load gives
-    writer = _SourceWriter()
+    writer = _SourceWriter(verify)
     writer.collect(tree)
     builtin_names = [nodedef.name for nodedef in BUILTINS.values()]
     has_only_arrays = all(
@@ -278,16 +289,21 @@ def _is_surely_too_large(tree: PyTree) -> bool:
         leaves = tree_leaves(tree)
     except Exception:  # the walk that follows will say where
         return False
-    if len(leaves) < 100 * _SAMPLE:
+    if len(leaves) * _MAX_SAMPLED_SIZE < header.MAX_HEADER:
         return False
-    sample = random.Random(0).sample(leaves, _SAMPLE)
+    sample = random.Random(0).choices(leaves, k=_SAMPLE)
     # No size is far above the mean, so the sample is off by well under the margin.
-    sizes = [len(repr(leaf)) if _is_short_number(leaf) else 1 for leaf in sample]
-    return (_RECORD_SIZE + sum(sizes) / _SAMPLE) * len(leaves) > 1.03 * header.MAX_HEADER
+    sizes = [min(_least_size(leaf), _MAX_SAMPLED_SIZE) for leaf in sample]
+    return sum(sizes) / _SAMPLE * len(leaves) > 1.1 * header.MAX_HEADER
 
 
-def _is_short_number(leaf: Any) -> bool:
-    return type(leaf) in (float, bool) or (type(leaf) is int and leaf.bit_length() <= 64)
+def _least_size(leaf: Any) -> int:
+    """The bytes of header that a leaf is sure to take. Records are JSON inside a JSON string."""
+    data = 0
+    if type(leaf) in SCALARS or info.is_numpy_scalar(leaf):
+        with suppress(TypeError):
+            data = values.Encoder().encode(leaf[:_MAX_SAMPLED_SIZE] if type(leaf) is str else leaf)
+    return len(json.dumps(json.dumps({"value": data}, separators=(",", ":")))) - 1
 
 
 def write(tree: PyTree, path: Any) -> None:

@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 from .._classes.fields import FieldsDef
 from .._core import registry
 from .._core.carried import Carried, ContainerDef
-from .._core.nodes import ConstantDef, DefaultDictDef, NamedTupleDef, Node, NodeDef, default_name
+from .._core.nodes import (
+    ConstantDef,
+    DefaultDictDef,
+    NamedTupleDef,
+    Node,
+    NodeDef,
+    default_name,
+    fixed_fields,
+)
 from .._core.objects import assemble, attributes, describe, set_attributes
 from .._core.tuples import is_namedtuple_class
 from .._text import clip, error_needing_path, name_of
@@ -214,9 +222,43 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
     return value if coding is None else coding.load(nodedef, value)
 
 
+def _has_stored_fields(nodedef: NodeDef) -> bool:
+    """Whether a stored context names a class's fields, and no constructor would check them."""
+    return isinstance(nodedef, FieldsDef) and not nodedef.calls_init and not nodedef.to_dumpable
+
+
+def storable(nodedef: NodeDef, context: Any) -> Any:
+    """`dumpable` for an object's own context. A dataclass's says which children are no fields."""
+    value = dumpable(nodedef, nodedef.public_context(context))
+    others = array_attributes(nodedef, context)
+    if not (others and _has_stored_fields(nodedef)):
+        return value
+    present, absent, *static = value
+    return [present, absent, *(static or [[], []]), others]
+
+
+def array_attributes(nodedef: NodeDef, context: Any) -> list[str]:
+    """The attributes that are children only because they hold arrays."""
+    if isinstance(nodedef, ContainerDef):
+        return list(context.array_attributes)
+    if isinstance(nodedef, FieldsDef):
+        names, *_ = context
+        return [name for name in names if name not in nodedef.order]
+    return []
+
+
 def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
-    """The node for what `dumpable` gave."""
-    return nodedef.type, arity, nodedef.checked_context(undumpable(nodedef, value), arity)
+    """The node for what `storable` gave."""
+    if not _has_stored_fields(nodedef):
+        return nodedef.type, arity, nodedef.checked_context(undumpable(nodedef, value), arity)
+    assert isinstance(nodedef, FieldsDef)
+    context = nodedef.checked_context(value[:4], arity)
+    others = value[4] if len(value) > 4 and type(value[4]) is list else []
+    present, *_ = context
+    fields = [name for name in present if name not in others] + [*fixed_fields(context)]
+    if not set(fields) <= set(nodedef.order) <= {*fields, *present}:
+        raise ValueError(f"{name_of(nodedef.type)} has the fields {[*nodedef.order]}, not {fields}")
+    return nodedef.type, arity, context
 
 
 def check_constructor(nodedef: NodeDef) -> None:

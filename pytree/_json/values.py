@@ -200,7 +200,7 @@ class Encoder:
         return found
 
     def context(self, nodedef: NodeDef, value: Any) -> Any:
-        """`encode` for what `classes.dumpable` gave, with the advice that suits a context."""
+        """`encode` for a context that `classes` gave, with the advice that suits a context."""
         try:
             return self.encode(value)
         except TypeError as error:
@@ -219,7 +219,7 @@ class Encoder:
         if isinstance(nodedef, ContainerDef):  # whose stored context does hold them
             context = nodedef.with_attributes(context, attributes)
             attributes = Attributes()
-        return classes.dumpable(nodedef, nodedef.public_context(context)), attributes
+        return classes.storable(nodedef, context), attributes
 
     def _enum_member(self, member: Any, depth: int) -> Any:
         cls = type(member)

@@ -189,9 +189,7 @@ class ContainerPlan:
         return True
 
     def _can_be_attribute(self, saved: Saved) -> bool:
-        # Among a dataclass's saved children, those that are not its fields are attributes.
-        is_own_child = self.has_saved_class and isinstance(self.nodedef, FieldsDef)
-        if saved.role is not Role.ATTRIBUTE and not is_own_child:
+        if saved.role is not Role.ATTRIBUTE:
             return False
         cls = type(self.wanted.obj)
         return bool(cls.__dictoffset__) or label(saved.key) in slot_names(cls)
@@ -220,7 +218,10 @@ class ContainerPlan:
             return tuple([key.key for key in keys])
         if isinstance(nodedef, DequeDef):
             maxlen = self._saved_context() if self.has_saved_class else self.own_context
-            return nodedef.checked_context(maxlen, len(keys))
+            if maxlen is not None and maxlen < len(keys):
+                detail = f"at most {maxlen:,} items in the template, {len(keys):,} in the file"
+                self.misfits.add_different(self.wanted, detail)
+            return maxlen
         return nodedef.with_attributes(self.own_context, {})
 
     def _saved_context(self) -> Any:

@@ -8,14 +8,13 @@ from typing import Any
 
 from ..._arrays import dtypes
 from ..._classes.fields import FieldsDef
-from ..._core.carried import ContainerDef
 from ..._core.engine.children import flatten_one_level
 from ..._core.engine.walk import Branches, visit_all
 from ..._core.keys import GetAttrKey, MappingKey, label
 from ..._core.nodes import BUILTINS, DICTS, NAMEDTUPLE, Node, NodeDef, PyTree
 from ..._core.registry import LEAVES, lookup
 from ..._json.attributes import extra_attributes, is_only_code, runs_constructor
-from ..._json.classes import stored_name
+from ..._json.classes import array_attributes, stored_name
 from ..._json.parse import wrap_load_errors
 from ..._json.values import TAG, can_store
 from ..._names.places import Group
@@ -26,6 +25,7 @@ from ..records import (
     INSIDE,
     Checkpoint,
     Record,
+    array_attribute_names,
     attribute_data,
     has_opaque_context,
     is_array_leaf,
@@ -169,13 +169,6 @@ def _add_inner_parts(saved: Saved) -> None:
             Saved(saved, GetAttrKey(name), role, data["value"] if is_array else {"value": data})
 
 
-def _saved_role(parent: Record, key: Any) -> Role:
-    match parent, key:
-        case {"context": {"layout": {"array_attributes": list(names)}}}, GetAttrKey(name=name):
-            return Role.ATTRIBUTE if name in names else Role.CHILD
-    return Role.CHILD
-
-
 def _saved_parts(checkpoint: Checkpoint, found: int | Group) -> list[Saved]:
     """The parts of what stands at a place, each after its container."""
     if isinstance(found, Group):
@@ -190,21 +183,13 @@ def _saved_parts(checkpoint: Checkpoint, found: int | Group) -> list[Saved]:
         branches = None if saved.number is None else checkpoint.outline.branches(saved.number)
         if branches is None:
             continue
+        attribute_keys = [GetAttrKey(name) for name in array_attribute_names(saved.record)]
         for key, number in zip(*branches, strict=True):
-            role = _saved_role(saved.record, key)
+            role = Role.ATTRIBUTE if key in attribute_keys else Role.CHILD
             Saved(saved, key, role, checkpoint.records[number], number)
         _add_inner_parts(saved)
         parts += saved.parts
     return parts
-
-
-def _array_attributes(nodedef: NodeDef, context: Any) -> list[GetAttrKey]:
-    if isinstance(nodedef, ContainerDef):
-        return [GetAttrKey(name) for name in context.array_attributes]
-    if isinstance(nodedef, FieldsDef):
-        names, *_ = context
-        return [GetAttrKey(name) for name in names if name not in nodedef.order]
-    return []
 
 
 def _wanted_parts(like: PyTree) -> list[Wanted]:
@@ -221,9 +206,9 @@ def _wanted_parts(like: PyTree) -> list[Wanted]:
         wanted.nodedef = nodedef
         wanted.node = level.node
         _, _, context = level.node
-        array_attributes = _array_attributes(nodedef, context)
+        attribute_keys = [GetAttrKey(name) for name in array_attributes(nodedef, context)]
         for key, child in zip(level.keys, level.children, strict=True):
-            role = Role.ARRAY_ATTRIBUTE if key in array_attributes else Role.CHILD
+            role = Role.ARRAY_ATTRIBUTE if key in attribute_keys else Role.CHILD
             Wanted(wanted, key, role, child)
         unvisited.extend(reversed(wanted.parts))
         if isinstance(nodedef, FieldsDef):

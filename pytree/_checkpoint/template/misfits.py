@@ -77,9 +77,14 @@ class Misfits:
             if wanted.nodedef is None and hides(wanted.obj, {}):
                 place = _quoted(_name(wanted))
                 return [f"{class_name(wanted.obj)} at {place} hides arrays. {advice(wanted.obj)}"]
+        lines = []
+        if any(part.role is not Role.CHILD and part.has_data() for part in matching.saved):
+            lines += [
+                "The source below has no static fields or attributes, so the template's stay."
+            ]
         if extra and not missing and not self.different:
-            return self._leaving_out(matching, extra)
-        lines = _prefix_line(missing, extra)
+            return lines + self._leaving_out(matching, extra)
+        lines += _prefix_line(missing, extra)
         folder = os.path.dirname(self.checkpoint.files[0].name) if self.checkpoint.files else None
         if missing and folder is not None and os.path.exists(os.path.join(folder, "config.json")):
             lines += [

@@ -11,6 +11,7 @@ from typing import Any
 from ..._arrays import buffers, dtypes, info, memory
 from ..._arrays.backends import Target, backend_of
 from ..._core.flatten import tree_leaves
+from ..._core.keys import MappingKey
 from ..._core.nodes import PyTree
 from ..._core.objects import attributes, set_attributes
 from ..._core.registry import LEAVES
@@ -22,6 +23,14 @@ from ..records import Checkpoint, Record, is_array_leaf
 from .containers import ContainerPlan
 from .match import Matching, Role, Saved, Wanted, arrays_in
 from .misfits import Misfits
+
+
+def _stored_shape(template: Any) -> tuple[int, ...]:
+    """An array's shape in a file, where a JAX key has one more axis."""
+    if not info.is_key(template):
+        return info.shape(template)
+    shape, _ = buffers.raw_shape(template)
+    return shape
 
 
 class _Planner:
@@ -94,6 +103,9 @@ class _Planner:
         if leafdef is not None and leafdef.to_tree is not None:
             template = leafdef.to_tree(template)
         arrays = [leaf for leaf in tree_leaves(template) if is_array_leaf(leaf)]
+        # By shape, as keys and attributes need not be stored in the order of the template's leaves.
+        arrays.sort(key=_stored_shape)
+        records = sorted(records, key=lambda record: self.checkpoint.array(record).shape)
         try:
             targets = [self._target(*pair) for pair in zip(arrays, records, strict=True)]
         except ValueError:
@@ -110,10 +122,19 @@ class _Planner:
             self.misfits.add_missing(wanted)
         return Step(None, 0, lambda _: wanted.obj, id(wanted.obj))
 
+    def _tied_source(self, wanted: Wanted) -> Saved | None:
+        """Tools leave tied names out of a mapping. A list or a class has all that it had."""
+        absent = wanted
+        while absent.parent.source is None and absent.parent.parent is not None:
+            absent = absent.parent
+        if self.matching.has_saved_class(absent.parent) and type(absent.key) is not MappingKey:
+            return None
+        return self.tied_sources.get(memory.identity(wanted.obj))
+
     def _array(self, wanted: Wanted) -> Step:
         source = wanted.source
-        if source is None and info.library(wanted.obj):
-            source = self.tied_sources.get(memory.identity(wanted.obj))
+        if source is None and wanted.parent is not None and info.library(wanted.obj):
+            source = self._tied_source(wanted)
         if source is None:
             self.misfits.add_missing(wanted)
             return Step(None, 0)
@@ -140,11 +161,8 @@ class _Planner:
     def _target(self, template: Any, record: Record) -> Target:
         """What an array is to become. A ValueError says why it does not fit."""
         stored = self.checkpoint.array(record)
-        shape = info.shape(template)
-        dtype = info.dtype_name(template)
-        if info.is_key(template):
-            shape, _ = buffers.raw_shape(template)
-            dtype = "uint32"
+        shape = _stored_shape(template)
+        dtype = "uint32" if info.is_key(template) else info.dtype_name(template)
         backend = backend_of(template)
         if backend is None:  # it is a shape and a dtype of no library that we know
             target = Target(stored._traits._replace(dtype=dtype), self.reader.device)

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import again, run_python
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import pytree
+from frameworks.core.real_classes import OURS, REGISTERED, assert_copy
 
 
 def test_a_template_gives_its_library_and_kind(file):
@@ -48,6 +51,44 @@ def test_a_parameter_s_attributes(file):
     saved.state = argparse.Namespace(ema=torch.ones(2))
     with pytest.raises(TypeError, match=r"At \[0\]\.state: .*register_container\(Namespace\)"):
         pytree.save([saved], file)
+
+
+@pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])
+def test_a_gradient_hook_is_left_out_with_a_warning(register, file):
+    parameter = torch.nn.Parameter(torch.ones(1))
+    getattr(parameter, register)(lambda _: None)
+    with pytest.warns(UserWarning, match=r"\[0\]\._\w+_hooks"):
+        pytree.save([parameter], file)
+
+
+# A SortedDict is refused, as it keeps its order in an object of another class.
+MAKERS = OURS + [make for cls, make in REGISTERED.items() if cls.__name__ != "Sorted"]
+plain = st.none() | st.integers(0, 3) | st.lists(st.integers(0, 3), max_size=3)
+
+
+@st.composite
+def trees_with_templates(draw):
+    """Two trees of the same classes, whose arrays have one shape and whose other values differ."""
+    library = draw(st.sampled_from([torch, np]))
+    tree = library.ones(2)
+    like = library.zeros(2)
+    for make in draw(st.lists(st.sampled_from(MAKERS), max_size=3)):
+        step = draw(st.sampled_from([1, -1]))
+        tree = make(*[tree, draw(plain)][::step])
+        like = make(*[like, draw(plain)][::step])
+    return tree, like
+
+
+def assert_equal_arrays(loaded, saved):
+    assert loaded.dtype == saved.dtype and loaded.tolist() == saved.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*was saved without")  # methods, which the template gives back
+@settings(suppress_health_check=list(HealthCheck), max_examples=150, derandomize=True)
+@given(pair=trees_with_templates())
+def test_real_classes_load_into_any_template_as_they_were_saved(pair, file):
+    tree, like = pair
+    assert_copy(again(tree, file, like=like), tree, assert_equal_arrays)
 
 
 def test_a_fresh_optimizer_and_scheduler_as_the_template(file):

@@ -1,5 +1,6 @@
 """What load reads, and what it needs."""
 
+import collections
 import dataclasses
 import sys
 
@@ -44,6 +45,25 @@ def test_a_class_whose_fields_changed_is_refused(file):
         ValueError, match=r"at \[0\]: Changing has the fields \['a', 'b'\], not \['a'\]"
     ):
         pytree.load(file)
+
+
+@pytest.mark.parametrize("value", [3, None, np.ones(2), pytree.field(static=True, default=3)])
+def test_a_field_that_the_class_lost_does_not_become_an_attribute(value, file):
+    def define(*fields):
+        return pytree.dataclass(dataclasses.make_dataclass("Shrinking", fields))
+
+    is_static = isinstance(value, dataclasses.Field)
+    old = define("a", ("b", int, value))(1) if is_static else define("a", "b")(1, value)
+    old.mask = np.ones(3)
+    holder = collections.OrderedDict()
+    holder.inner = old
+    pytree.save([old, holder], file)
+    new = define("a")(0)
+    for at in ("0", "1"):
+        with pytest.raises(ValueError, match=r"has the fields \['a'\], not \['a', 'b'\]"):
+            pytree.load(file, at=at)
+    with pytest.raises(ValueError, match=r"1 extra in the file:\n  'b'\n.*no static fields"):
+        pytree.load(file, at="0", like=new)
 
 
 def test_a_loaded_tree_outlives_its_file(file):

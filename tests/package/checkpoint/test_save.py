@@ -49,10 +49,11 @@ def test_a_header_past_the_limit(file):
     assert not list(file.parent.iterdir())
 
 
-def test_millions_of_numbers_are_refused_before_they_are_encoded(file, monkeypatch):
+@pytest.mark.parametrize(("leaf", "rows"), [(1 / 3, 2000), (np.float64(1), 800), ("a" * 300, 300)])
+def test_millions_of_values_are_refused_before_they_are_encoded(leaf, rows, file, monkeypatch):
     monkeypatch.setattr("pytree._checkpoint.save._Writer", None)
     with pytest.raises(ValueError, match="100 MB"):
-        pytree.save({"losses": [[1 / 3] * 2000] * 2000}, file)
+        pytree.save({"losses": [[leaf] * 2000] * rows}, file)
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: Config(x), lambda x: Box([], x)])

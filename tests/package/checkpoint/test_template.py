@@ -151,6 +151,9 @@ def test_a_template_gives_the_class(saved, template, expected, file):
         ([W], [ZEROS, 1, abs], ["1 missing from the file:", "  '1'"]),
         ([W, W + 1], [ZEROS], ["1 extra in the file:", "  '1'"]),
         (Batch(W), Batch(ZEROS, W), ["1 different:"]),
+        ([W], [ZEROS] * 2, ["1 missing from the file:", "  '1'"]),
+        ([{"w": W}], [{"w": ZEROS}] * 2, ["1 missing from the file:", "  '1.w'"]),
+        ([[1, 2]], [collections.deque(maxlen=1)], ["1 different:"]),
     ],
 )
 def test_what_cannot_come_from_the_file_is_named(saved, template, lines, file):
@@ -219,10 +222,26 @@ def test_a_tree_as_the_source(folder):
     assert misfit(source, like | {"head": W})[0] == "1 different:"
     np.savez(folder / "state.npz", **STATE)
     with np.load(folder / "state.npz") as archive:
-        assert not pytree.tree_diff(pytree.load(archive, like=like), loaded)
+        assert not pytree.tree_diff(pytree.load([archive], like=[like]), [loaded])
     for wrong in (3, [str(folder)]):
         with pytest.raises(TypeError, match=r"load\(tree, like=template\)"):
             pytree.load(wrong)
+
+
+def test_stored_arrays_in_a_source_are_checked_unless_told_otherwise(file):
+    pytree.save([np.zeros(1, "u1")], file)
+    file.write_bytes(file.read_bytes()[:-1] + b"\7")
+    source = pytree.load_lazy(file)
+    with pytest.raises(ValueError, match="checksum"):
+        pytree.load(source)
+    assert pytree.load(source, verify=False) == [7]
+
+
+def test_arrays_in_an_attribute_follow_the_template_s_in_any_order(file):
+    saved = having(collections.OrderedDict(), cache={"k": np.ones(1), "v": W})
+    like = having(collections.OrderedDict(), cache={"v": ZEROS.astype(complex), "k": np.zeros(1)})
+    cache = again(saved, file, like=like).cache
+    assert (cache["k"].dtype, cache["v"].dtype) == (float, complex)
 
 
 def test_the_error_s_own_code_leaves_out_what_is_extra(file):
