@@ -1,10 +1,10 @@
 """A checkpoint as plain containers around arrays that have not been read."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
-from .._arrays.backends import backend_named
-from .._arrays.stored import StoredArray
+from .._arrays.backends import Traits, backend_named
 from .._core.keys import KeyPath, MappingKey, SequenceKey, label, positions
 from .._core.nodes import BUILTINS
 from .._json import values
@@ -20,6 +20,7 @@ from .records import (
     has_opaque_context,
     open_checkpoint,
     static_data,
+    traits_of,
 )
 
 _PLAIN_NAMES = [BUILTINS[kind].name for kind in (dict, list, tuple)]
@@ -111,9 +112,9 @@ def _add(extras: dict[str, Any], more: dict[str, Any]) -> None:
         extras[name] = value
 
 
-def _array_class(array: StoredArray) -> str:
+@lru_cache(256)
+def _array_class(traits: Traits) -> str:
     """An array's class, with all else that sets it apart from a plain one."""
-    traits = array._traits
     notes = [name for name in ("requires_grad", "big_endian", "weak_type") if getattr(traits, name)]
     if traits.key:
         notes.append(f"key {traits.key}")
@@ -131,7 +132,7 @@ class _ExtrasDecoder(values.Decoder):
         """What a record holds besides its children, its tensor or its value."""
         found: dict[str, Any] = {}
         if "array" in record:
-            found["class"] = _array_class(self.reader.checkpoint.array(record))
+            found["class"] = _array_class(traits_of(record, ""))
         elif "leaf" in record:
             found["class"] = record["leaf"]
         elif "node" in record and record["node"] not in _PLAIN_NAMES:
@@ -143,8 +144,9 @@ class _ExtrasDecoder(values.Decoder):
                 found = self.decode(attributes)
             case {values.TAG: str(tag)} if tag.startswith(_TEXT_TAGS):
                 found["class"] = tag
-        if "value" not in record:
-            _add(found, self.decode(attribute_data(record)))
+        attributes = None if "value" in record else attribute_data(record)
+        if attributes:
+            _add(found, self.decode(attributes))
         return found
 
     def _class_and_context(self, record: Record) -> dict[str, Any]:

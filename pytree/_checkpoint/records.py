@@ -52,6 +52,19 @@ def is_array_leaf(leaf: Any) -> bool:
     return info.is_shaped(leaf) and not (info.is_numpy_scalar(leaf) or dtypes.is_text_array(leaf))
 
 
+def traits_of(record: Record, dtype: str) -> Traits:
+    """What an array's record says of it."""
+    return _traits(
+        record["library"],
+        dtype,
+        record.get("parameter", False),
+        record.get("requires_grad", False),
+        record.get("big_endian", False),
+        record.get("weak_type", False),
+        record.get("key", ""),
+    )
+
+
 def size_of(record: Record) -> Any:
     """How many children a record has."""
     return record["size"] if "node" in record else int("leaf" in record)
@@ -220,15 +233,7 @@ class Checkpoint:
         array.dtype = dtype
         array.nbytes = entry.size
         array._entry = entry
-        array._traits = _traits(
-            record["library"],
-            dtype,
-            record.get("parameter", False),
-            record.get("requires_grad", False),
-            record.get("big_endian", False),
-            record.get("weak_type", False),
-            record.get("key", ""),
-        )
+        array._traits = traits_of(record, dtype)
         return array
 
 

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
@@ -14,13 +13,15 @@ from .._text import clip, printable
 # The JSON parser recurses in C. This much fits a 128 KiB stack, and all that torch can dump.
 MAX_NESTING = 700
 
-_NOT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+_STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_OTHER_BYTES = bytes(set(range(256)) - set(b'[{]}"'))
 
 
 def nesting(text: str) -> int:
     """How deep the arrays and objects of a JSON text go."""
-    brackets = _NOT_BRACKETS.sub("", text)
-    return max(accumulate([1 if bracket in "[{" else -1 for bracket in brackets]), default=0)
+    unescaped = text.encode("ascii", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(None, _OTHER_BYTES).split(b'"')[::2]
+    return max(accumulate(map(_STEPS.__getitem__, b"".join(outside_strings))), default=0)
 
 
 def _loads(text: str, in_python: bool = False) -> Any:
