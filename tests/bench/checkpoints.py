@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from .contenders import ENGINES
-from .timing import race
+from .timing import race, settled
 
 pytree = ENGINES["c"]
 
@@ -64,3 +64,30 @@ def storage():
             command = [sys.executable, "-c", _MEMORY, ours]
             results["extra memory"] = float(subprocess.check_output(command))
     return results
+
+
+def _calls(count, file):
+    state = {f"layers.{number}.weight": torch.ones(2) for number in range(count)}
+    pytree.save(state, file)
+    return {
+        "save": partial(pytree.save, state, file.with_name("again")),
+        "load": partial(pytree.load, file),
+        "load with like=": partial(pytree.load, file, like=state),
+        "load from a tree": partial(pytree.load, pytree.load_lazy(file), like=state),
+        "load_lazy": partial(pytree.load_lazy, file),
+    }
+
+
+def many_tensors():
+    """Seconds for each tensor of a flat state dict, at 10,000 and at 100,000 tensors."""
+    results = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (10_000, 100_000):
+            calls = _calls(count, Path(folder, "state"))
+            with settled():
+                times = race(calls, rounds=1)
+            for name, seconds in times.items():
+                results.setdefault(name, {})[str(count)] = seconds / count
+    worst = max(row["100000"] / row["10000"] for row in results.values())
+    label = "Time per tensor to save or load, 100,000 against 10,000, worst"
+    return {"seconds": results, "costs": {label: worst}}
