@@ -19,6 +19,7 @@ SEQUENCES = (list, tuple, deque, UserList)
 _TEXTS = (str, bytes, bytearray, memoryview, range, UserString)  # sequences that hold no objects
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _BASES: tuple[Any, ...] = (OrderedDict, dict, list, tuple, deque, types.SimpleNamespace, object)
+_SETTINGS: dict[type, str] = {deque: "maxlen", defaultdict: "default_factory"}  # part of the text
 _WRITTEN_IN_C = 1 << 8  # the flag of an immutable type
 
 
@@ -222,17 +223,18 @@ def is_data_class(cls: type) -> bool:
     return is_record or issubclass(cls, (Mapping, Sequence))
 
 
-def contents(obj: Any) -> tuple[list[KeyEntry], list[Any]] | None:
-    """The keys and values of what `is_container_like`."""
+def contents(obj: Any, limit: int | None = None) -> tuple[list[KeyEntry], list[Any]] | None:
+    """The keys and values of what `is_container_like`. Only the first `limit` values get keys."""
     if type(obj) in SCALARS or not is_container_like(obj):
         return None
     if isinstance(obj, Mapping):
         pairs = list(obj.items())  # a TensorDict itself iterates over its batch
-        return [MappingKey(key) for key, _ in pairs], [value for _, value in pairs]
+        return [MappingKey(key) for key, _ in pairs[:limit]], [value for _, value in pairs]
     if isinstance(obj, SEQUENCES):
-        return positions(len(obj)), list(obj)
+        values = list(obj)
+        return positions(len(values[:limit])), values
     names = [name for name in _field_names(obj) or () if hasattr(obj, name)]
-    return [GetAttrKey(name) for name in names], [getattr(obj, name) for name in names]
+    return [GetAttrKey(name) for name in names[:limit]], [getattr(obj, name) for name in names]
 
 
 def held_values(obj: Any) -> list[Any]:
@@ -300,14 +302,60 @@ def reachable(obj: Any, depth: int = 4) -> Iterator[Any]:
         layer = [part for item in fresh.values() for part in parts(item) if part is not type(item)]
 
 
-_SHOWN = 6
+class Display(NamedTuple):
+    """A container as it is written: in messages, by the printer and in a spec's text alike."""
+
+    opening: str
+    keys: Sequence[Any]  # of the children that are shown
+    children: Sequence[Any]
+    left_out: list[str]  # a count of the other children, if there are any
+    closing: str
 
 
-def prefix(key: Any) -> str:
+def key_prefix(key: Any) -> str:
     """What stands before a child in its container's text."""
     if isinstance(key, MappingKey):
-        return f"{describe(key.key)}: "
+        return f"{key.key!r}: " if type(key.key) is str else f"{describe(key.key)}: "
     return f"{printable(key.name)}=" if isinstance(key, GetAttrKey) else ""
+
+
+def brackets(cls: Any, size: int, keys: Sequence[Any], setting: Any = None) -> tuple[str, str]:
+    """What encloses the children. `setting` is a deque's maxlen or a defaultdict's factory."""
+    if cls is dict:
+        return "{", "}"
+    if cls is list:
+        return "[", "]"
+    if cls is tuple:
+        return "(", ",)" if size == 1 else ")"
+    if cls is deque:
+        return "deque([", "])" if setting is None else f"], maxlen={setting})"
+    if cls is defaultdict:
+        return f"defaultdict({printable(str(getattr(setting, '__name__', setting)))}, {{", "})"
+    name = printable(str(getattr(cls, "__name__", cls)))
+    if cls is OrderedDict or (keys and isinstance(keys[0], MappingKey)):
+        return f"{name}({{", "})"
+    return f"{name}(", ")"
+
+
+def display(obj: Any, keys: Sequence[Any], children: Sequence[Any], limit: int | None) -> Display:
+    """How a container with these children is written, if no more than `limit` are shown."""
+    cls = type(obj)
+    setting = getattr(obj, _SETTINGS[cls]) if cls in _SETTINGS else None
+    opening, closing = brackets(cls, len(children), keys, setting)
+    shown = children[:limit]
+    rest = len(children) - len(shown)
+    return Display(opening, keys[:limit], shown, [f"... {rest:,} more"] if rest else [], closing)
+
+
+def plain_display(obj: Any, limit: int | None) -> Display | None:
+    """The `display` of what `is_container_like`, whether or not its class is registered."""
+    inside = contents(obj, 1 if limit == 0 else limit)  # the first key decides the brackets
+    if inside is None:
+        return None
+    keys, children = inside
+    if isinstance(obj, tuple) and hasattr(obj, "_fields"):
+        keys = [GetAttrKey(name) for name in obj._fields]
+    return display(obj, keys, children, limit)
 
 
 def own_text(obj: Any) -> str:
@@ -325,22 +373,12 @@ def own_text(obj: Any) -> str:
 def _text(value: Any, depth: int) -> str:
     if type(value) not in SCALARS and looks_like_array(value):
         return f"{short_dtype(value)}[{','.join(map(str, value.shape))}]"
-    inside = contents(value)
-    if inside is None:
+    written = plain_display(value, 6 if depth else 0)
+    if written is None:
         return own_text(value)
-    keys, values = inside
-    if hasattr(value, "_fields"):
-        keys = [GetAttrKey(name) for name in value._fields]
-    shown = zip(keys[: _SHOWN if depth else 0], values, strict=False)
-    parts = [prefix(key) + _text(item, depth - 1) for key, item in shown]
-    more = [f"... {len(values) - len(parts):,} more"] if len(parts) < len(values) else []
-    text = ", ".join(parts + more)
-    if type(value) is list:
-        return f"[{text}]"
-    if type(value) is tuple:
-        return f"({text},)" if len(values) == 1 else f"({text})"
-    text = f"{{{text}}}" if isinstance(value, Mapping) else text
-    return text if type(value) is dict else f"{class_name(value)}({text})"
+    shown = zip(written.keys, written.children, strict=False)
+    texts = [key_prefix(key) + _text(child, depth - 1) for key, child in shown]
+    return written.opening + ", ".join(texts + written.left_out) + written.closing
 
 
 def describe(value: Any) -> str:

@@ -1,50 +1,46 @@
 """The printer: trees as text that wraps to a width."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from .._arrays import info
 from .._core.engine.children import entries
-from .._core.engine.spec_text import punctuation
 from .._core.engine.walk import Branches, visit_all
 from .._core.keys import GetAttrKey
-from .._core.nodes import MAX_DEPTH, IsLeaf, Node, NodeDef, PyTree
-from .._core.objects import contents, describe, own_text
-from .._core.registry import LEAVES, NODES, lookup
-from .._text import SCALARS, class_name, clip, error_needing_path, name_of, printable_lines
+from .._core.nodes import BUILTINS, IsLeaf, PrettyFn, PyTree
+from .._core.objects import Display, describe, display, key_prefix, own_text, plain_display
+from .._core.registry import LEAVES, lookup
+from .._text import class_name, clip, error_needing_path, printable_lines
 
 _INDENT = "  "
 _MAX_INDENT = 64  # past this, a deep tree's text would grow with the square of its depth
 _MAX_TEXT = 200
-_MAX_BITS = 600  # of an integer whose text is within that
 
 
-def _parts(obj: Any, nodedef: NodeDef | None) -> tuple[Node, Sequence[Any], list[Any]] | str | None:
-    """The parts that a value shows, or the text that a hook or an array gives, or neither."""
-    cls = type(obj)
-    if cls is dict or cls is list or cls is tuple:  # the common case, which needs no key objects
-        children = list(obj.values() if cls is dict else obj)
-        return (cls, len(children), tuple(obj) if cls is dict else None), (), children
-    definition = nodedef or LEAVES.get(cls)
-    if definition is not None and definition.pretty is not None:
-        shown = definition.pretty(obj)
-        if isinstance(shown, str):
-            return printable_lines(shown)
-        if not isinstance(shown, Mapping):
-            raise error_needing_path(
-                f"The pretty_fn of {name_of(cls)} must return a str or a mapping, "
-                f"not {describe(shown)}."
-            )
-        keys = [GetAttrKey(str(name)) for name in shown]
-        return (cls, len(keys), None), keys, list(shown.values())
-    if nodedef is not None and not nodedef.constant:
-        return entries(obj, nodedef)
-    if info.is_shaped(obj) and not info.is_numpy_scalar(obj):
-        return info.array_text(obj)
-    if inside := contents(obj):  # the repr of such a value would print the arrays inside it
-        own, values = inside
-        return (cls, len(own), None), own, values
-    return None
+def _hook_display(obj: Any, pretty_fn: PrettyFn, limit: int | None) -> Display | str:
+    shown = pretty_fn(obj)
+    if isinstance(shown, str):
+        return printable_lines(shown)
+    if not isinstance(shown, Mapping):
+        raise error_needing_path(
+            f"The pretty_fn of {class_name(obj)} must return a str or a mapping, "
+            f"not {describe(shown)}."
+        )
+    return display(obj, [GetAttrKey(str(name)) for name in shown], list(shown.values()), limit)
+
+
+@dataclass
+class _OpenContainer:
+    """A container whose children are being written."""
+
+    obj: Any
+    first_line: int
+    opening: str  # with the container's own key
+    left_out: list[str]
+    closing: str
+    # Each child's text on one line, or a newline for a child that cannot have one.
+    texts: list[str] = field(default_factory=list)
 
 
 class _Printer:
@@ -54,69 +50,80 @@ class _Printer:
     their place.
     """
 
-    def __init__(self, width: int, children: int | None, depth: int | None, is_leaf: IsLeaf):
-        self.width, self.is_leaf = width, is_leaf
-        self.max_children, self.max_depth = children, depth
-        self.plain = {c for c in SCALARS if c is not str and c not in LEAVES and c not in NODES}
+    def __init__(
+        self, width: int, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
+    ) -> None:
+        self.width = width
+        self.max_children = max_children
+        self.max_depth = max_depth
+        self.is_leaf = is_leaf
         self.lines: list[str] = []
-        # For the innermost open container: what stands before each child that is to come, each
-        # child's text on one line (a newline if it cannot have one), and the children's indent.
-        self.labels, self.texts, self.indent = iter([""]), list[str](), ""
-        self.open: dict[int, tuple[Any, ...]] = {}  # by id, with what `close` needs
+        self.open: list[_OpenContainer] = []
+        self.open_ids: set[int] = set()
+        self.indent = ""
+
+    def _display(self, obj: Any, limit: int | None) -> Display | str:
+        """How a container is written, or the text of any other value."""
+        nodedef = lookup(type(obj))
+        definition = nodedef or LEAVES.get(type(obj))
+        if definition is not None and definition.pretty is not None:
+            return _hook_display(obj, definition.pretty, limit)
+        if nodedef is None and info.is_shaped(obj) and not info.is_numpy_scalar(obj):
+            return info.array_text(obj)
+        if nodedef is None or nodedef.constant or type(obj) in BUILTINS:
+            shown = plain_display(obj, limit)  # a repr would print the arrays inside
+        else:
+            _, keys, children = entries(obj, nodedef)
+            shown = display(obj, keys, children, limit)
+        if shown is None:
+            return own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
+        if nodedef is None or (self.is_leaf is not None and self.is_leaf(obj)):
+            return shown._replace(opening=f"<{shown.opening}", closing=f"{shown.closing}>")
+        return shown
 
     def visit(self, obj: Any, path: list[Any]) -> Branches | None:
         while len(self.open) > len(path):
             self.close()
-        label, cls, plain, indent = next(self.labels), type(obj), self.plain, self.indent
-        if cls in plain and (cls is not int or obj.bit_length() < _MAX_BITS):
-            seen: Any = repr(obj)
-        elif id(obj) in self.open:
-            seen = f"<cycle: {class_name(obj)}>"
-        elif (seen := _parts(obj, nodedef := lookup(cls))) is None:
-            seen = own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
-        if isinstance(seen, str):
-            self.texts.append(text := label + seen)
-            self.lines.append(f"{indent}{text},".replace("\n", "\n" + indent))
+        prefix = key_prefix(path[-1]) if path else ""
+        if id(obj) in self.open_ids:
+            shown: Display | str = f"<cycle: {class_name(obj)}>"
+        else:
+            shown = self._display(obj, 0 if len(path) == self.max_depth else self.max_children)
+        if isinstance(shown, str):
+            self._add_line(prefix + shown)
             return None
-        node, keys, children = seen
-        limit = 0 if len(path) == self.max_depth else self.max_children
-        opening, labels, closing = punctuation(node, keys, limit)
-        is_opaque = nodedef is None or (self.is_leaf is not None and self.is_leaf(obj))
-        if is_opaque and not getattr(nodedef or LEAVES.get(cls), "pretty", None):
-            opening, closing = "<" + opening, closing + ">"
-        frame, more = (len(self.lines), label + opening, closing), []
-        self.lines.append(f"{indent}{label}{opening}")
-        if len(labels) < len(children):
-            children, more = children[:limit], [f"... {len(children) - len(labels):,} more"]
-        texts: list[str] = []
-        for child in children:  # most need only repr, and a visit to each would be most of the time
-            if type(child) not in plain or (type(child) is int and child.bit_length() >= _MAX_BITS):
-                break
-            texts.append(f"{labels[len(texts)]}{child!r}")
-        if len(texts) == len(children) and len(path) < MAX_DEPTH:  # past that, the walk must refuse
-            self.end(frame, [], texts + more)
-            return None
-        self.open[id(obj)] = obj, frame, more, (self.labels, self.texts, indent)
-        self.labels, self.texts, self.indent = iter(labels), [], (indent + _INDENT)[:_MAX_INDENT]
-        return keys, children
+        opening = prefix + shown.opening
+        start = len(self.lines)
+        self.lines.append(self.indent + opening)
+        self.open.append(_OpenContainer(obj, start, opening, shown.left_out, shown.closing))
+        self.open_ids.add(id(obj))
+        self._update_indent()
+        return (shown.keys, shown.children) if shown.children else None
+
+    def _update_indent(self) -> None:
+        self.indent = _INDENT * min(len(self.open), _MAX_INDENT // len(_INDENT))
+
+    def _add_line(self, text: str) -> None:
+        self.lines.append(f"{self.indent}{text},".replace("\n", "\n" + self.indent))
+        if self.open:
+            self.open[-1].texts.append(text)
 
     def close(self) -> None:
-        _, (_, frame, more, outer) = self.open.popitem()
-        texts, (self.labels, self.texts, self.indent) = self.texts, outer
-        self.end(frame, texts, more)
-
-    def end(self, frame: tuple[int, str, str], written: list[str], last: list[str]) -> None:
-        """Finish a container, given the texts of the children that have a line and of the rest."""
-        (start, opening, closing), indent = frame, self.indent
-        line = f"{opening}{', '.join(written + last)}{closing}"
-        room = self.width - len(indent) - (indent != "")  # the root has no comma
-        if (len(line) <= room and "\n" not in line) or not (written or last):
-            self.lines[start:] = [f"{indent}{line},"]
-        else:
-            inner = (indent + _INDENT)[:_MAX_INDENT]
-            self.lines += [f"{inner}{text}," for text in last]
-            self.lines.append(f"{indent}{closing.lstrip(',')},")
-        self.texts.append(line if len(line) <= self.width else "\n")
+        """Finish the innermost container."""
+        for text in self.open[-1].left_out:
+            self._add_line(text)
+        container = self.open.pop()
+        self.open_ids.remove(id(container.obj))
+        self._update_indent()
+        line = container.opening + ", ".join(container.texts) + container.closing
+        room = self.width - len(self.indent) - bool(self.open)  # the root has no comma
+        if (len(line) <= room and "\n" not in line) or not container.texts:
+            del self.lines[container.first_line :]
+            self._add_line(line)
+            return
+        self.lines.append(f"{self.indent}{container.closing.lstrip(',')},")
+        if self.open:
+            self.open[-1].texts.append("\n")
 
 
 def tree_pformat(
@@ -149,8 +156,8 @@ def tree_pformat(
         RecursionError: ``max_depth`` is ``None`` and the tree is too deep.
 
     Example:
-        >>> pytree.tree_pformat({"w": torch.ones(64, 128), "steps": [1, 2, 3]}, max_children=2)
-        "{'w': f32[64,128], 'steps': [1, 2, ... 1 more]}"
+        >>> pytree.tree_pformat({"w": np.ones((64, 128)), "steps": [1, 2, 3]}, max_children=2)
+        "{'w': f64[64,128], 'steps': [1, 2, ... 1 more]}"
 
     See Also:
         :func:`tree_pprint` prints it, and :func:`tree_summary` adds sizes.
@@ -174,7 +181,7 @@ def tree_pprint(
     is_leaf: IsLeaf = None,
     file: TextIO | None = None,
 ) -> None:
-    """Print what :func:`tree_pformat` returns, to standard output or to ``file``.
+    """Print a tree, with each array as its dtype and shape, such as ``f32[64,128]``.
 
     Args:
         tree: Any value.
@@ -191,18 +198,20 @@ def tree_pprint(
         RecursionError: ``max_depth`` is ``None`` and the tree is too deep.
 
     Example:
-        >>> state = {"w": torch.ones(4, 2, requires_grad=True), "step": 3}
-        >>> pytree.tree_pprint(state, width=40)
+        >>> state = {"w": np.ones((4, 2), np.float32), "step": 3}
+        >>> pytree.tree_pprint(state, width=20)
         {
-          'w': f32[4,2] (requires_grad),
+          'w': f32[4,2],
           'step': 3,
         }
 
     See Also:
         :func:`tree_pformat` returns the text, and :func:`tree_diagram` draws the tree.
     """
-    limits = {"width": width, "max_children": max_children, "max_depth": max_depth}
-    print(tree_pformat(tree, is_leaf=is_leaf, **limits), file=file)  # type: ignore[arg-type]
+    text = tree_pformat(
+        tree, width=width, max_children=max_children, max_depth=max_depth, is_leaf=is_leaf
+    )
+    print(text, file=file)
 
 
 def one_line(value: Any) -> str:

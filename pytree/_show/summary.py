@@ -1,7 +1,7 @@
 """A table of a tree's leaves and their sizes."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._arrays import info, memory
 from .._core.engine.children import expand
@@ -11,7 +11,7 @@ from .._core.nodes import IsLeaf, PyTree
 from .._text import SCALARS, class_name, clip, count, short_dtype
 from .advice import advice, hides
 from .printer import one_line
-from .table import MAX_ROWS, Table, table
+from .table import MAX_ROWS, Table
 
 
 class Summary:
@@ -26,9 +26,9 @@ class Summary:
             ``None``) and ``note``.
 
     Example:
-        >>> summary = pytree.tree_summary({"w": torch.ones(2, 3), "b": torch.ones(2)})
+        >>> summary = pytree.tree_summary({"w": np.ones((2, 3)), "b": np.ones(2)})
         >>> summary.num_bytes, [(row["name"], row["shape"]) for row in summary.rows]
-        (32, [('w', (2, 3)), ('b', (2,))])
+        (64, [('w', (2, 3)), ('b', (2,))])
 
     See Also:
         :func:`tree_pprint` shows the nesting instead.
@@ -58,20 +58,34 @@ class _Row:
     """One leaf, or all the leaves under one path."""
 
     def __init__(self, path: Sequence[Any], is_group: bool, first: Any) -> None:
-        self.path, self.is_group, self.first = tuple(shortened(path)), is_group, first
-        self.leaves = self.elements = self.bytes = 0
-        self.arrays: dict[Hashable, Any] = {}  # tied ones once
+        self.path = tuple(shortened(path))
+        self.is_group = is_group
+        self.first = first
+        self.leaves = 0
+        self.elements = 0
+        self.bytes = 0
+        self.arrays: dict[Hashable, Any] = {}  # by footprint, so tied ones are here once
         self.tied_to: str | None = None
         self.note = ""
 
+    def add_array(self, array: Any, footprint: Hashable) -> None:
+        if footprint not in self.arrays:
+            self.arrays[footprint] = array
+            self.elements += info.elements(array)
+            self.bytes += info.size_in_bytes(array)
+
     def record(self) -> dict[str, Any]:
-        alone = not self.is_group
-        dtypes = dict.fromkeys(map(info.dtype_name, self.arrays.values()))
+        dtypes = ", ".join(dict.fromkeys(map(info.dtype_name, self.arrays.values())))
+        shape = None
+        if not self.is_group and self.arrays:
+            shape = info.shape(self.first)
+        elif not self.is_group:
+            dtypes = class_name(self.first)
         return {
             "path": keystr(self.path),
             "name": dotted(self.path),
-            "shape": info.shape(self.first) if alone and dtypes else None,
-            "dtype": class_name(self.first) if alone and not dtypes else ", ".join(dtypes),
+            "shape": shape,
+            "dtype": dtypes,
             "leaves": self.leaves,
             "elements": self.elements,
             "bytes": self.bytes,
@@ -80,72 +94,84 @@ class _Row:
         }
 
     def cells(self) -> list[str]:
-        first, note = self.first, self.note
-        dtypes = ", ".join(dict.fromkeys(map(short_dtype, self.arrays.values())))
+        path = keystr(self.path) or "(root)"
+        if not (self.is_group or self.arrays):
+            note = self.note or clip(one_line(self.first), 40)
+            return [path, "", class_name(self.first), "", "", note]
         if self.is_group:
             shape = count(self.leaves, "leaf", "leaves")
-        elif self.arrays:
-            shape = info.shape_text(first)
         else:
-            shape, dtypes, note = "", class_name(first), note or clip(one_line(first), 40)
+            shape = info.shape_text(self.first)
+        dtypes = ", ".join(dict.fromkeys(map(short_dtype, self.arrays.values())))
         sizes = [f"{self.elements:,}", _size(self.bytes)] if self.arrays else ["", ""]
-        return [keystr(self.path) or "(root)", shape, dtypes, *sizes, note]
+        return [path, shape, dtypes, *sizes, self.note]
 
 
-class _Survey:
+class _Group(NamedTuple):
+    """The row for all that lies below the depth that was asked for."""
+
+    identity: Hashable
+    path: list[Any]
+
+
+class _Ancestor(NamedTuple):
+    """A value on the way down to the one in hand."""
+
+    number: int
+    depth: int  # with each part of a dotted key as a level
+    group: _Group | None
+
+
+class _Summarizer:
+    """Collects the rows of a summary, as a walk visits each value."""
+
     def __init__(self, depth: int | None, is_leaf: IsLeaf) -> None:
-        self.depth, self.is_leaf = depth, is_leaf
+        self.depth = depth
+        self.is_leaf = is_leaf
         self.rows: dict[Hashable, _Row] = {}
-        self.all = _Row((), True, None)
-        self.owners: dict[Hashable, _Row] = {}
+        self.total = _Row((), True, None)
+        self.owners: dict[Hashable, _Row] = {}  # the first row to have each footprint
         self.advice: dict[type, str] = {}
         self.known_array_free: dict[int, Any] = {}
-        # For each value on the way down: its number, its depth with dotted keys counted by their
-        # parts, and the row that it falls in, as (identity, path), if it is past the depth asked.
-        self.above: list[tuple[int, int, Any]] = []
+        self.ancestors: list[_Ancestor] = []
         self.visited = 0
+
+    def _depth_and_group(self, path: list[Any]) -> tuple[int, _Group | None]:
+        if not path or self.depth is None:
+            return 0, None
+        parent, depth, group = self.ancestors[-1]
+        if group is not None:
+            return depth, group
+        key = path[-1].key if isinstance(path[-1], MappingKey) else None
+        parts = key.split(".") if isinstance(key, str) else [""]
+        if depth == self.depth:
+            group = _Group(parent, path[:-1])
+        elif depth + len(parts) > self.depth:
+            head: Any = MappingKey(".".join(parts[: self.depth - depth]))
+            group = _Group((parent, head), [*path[:-1], head])
+        return depth + len(parts), group
 
     def visit(self, obj: Any, path: list[Any]) -> Branches | None:
         self.visited += 1
-        del self.above[len(path) :]
-        parent, depth, group = self.above[-1] if path else (0, 0, None)
-        if path and group is None and self.depth is not None:
-            key = path[-1].key if isinstance(path[-1], MappingKey) else None
-            parts = key.split(".") if isinstance(key, str) else [""]
-            if depth == self.depth:
-                group = parent, path[:-1]
-            elif depth + len(parts) > self.depth:
-                first: Any = MappingKey(".".join(parts[: self.depth - depth]))
-                group = (parent, first), [*path[:-1], first]
-            depth += len(parts)
-        self.above.append((self.visited, depth, group))
-        if level := expand(obj, self.is_leaf):
-            return level.keys, level.children
+        del self.ancestors[len(path) :]
+        depth, group = self._depth_and_group(path)
+        container = expand(obj, self.is_leaf)
+        if container is not None:
+            self.ancestors.append(_Ancestor(self.visited, depth, group))
+            return container.keys, container.children
         identity, own_path = group or (self.visited, path)
         if identity not in self.rows:
             self.rows[identity] = _Row(own_path, group is not None, obj)
-        self.add(self.rows[identity], obj, path)
+        self._add_leaf(self.rows[identity], obj, path)
         return None
 
-    def add(self, row: _Row, leaf: Any, path: list[Any]) -> None:
+    def _add_leaf(self, row: _Row, leaf: Any, path: list[Any]) -> None:
         row.leaves += 1
-        self.all.leaves += 1
+        self.total.leaves += 1
         if type(leaf) in SCALARS:
             return
         if info.is_shaped(leaf):
-            # One shape or one scalar may stand in many places, and that ties nothing.
-            has_memory = info.library(leaf) and not info.is_numpy_scalar(leaf)
-            footprint = memory.footprint(leaf) if has_memory else ("own", self.visited)
-            elements, size = info.elements(leaf), info.size_in_bytes(leaf)
-            for total in (row, self.all):
-                if footprint not in total.arrays:
-                    total.arrays[footprint] = leaf
-                    total.elements, total.bytes = total.elements + elements, total.bytes + size
-            owner = self.owners.setdefault(footprint, row)
-            if owner is not row and not row.is_group:
-                row.tied_to, row.note = keystr(owner.path), f"tied to {where(owner.path)}"
-            elif info.is_uninitialised(leaf):
-                row.note = "not yet initialised"
+            self._add_array(row, leaf)
         if hides(leaf, self.known_array_free):
             row.note = "hides content"
             if type(leaf) not in self.advice:
@@ -153,6 +179,19 @@ class _Survey:
                     f"{class_name(leaf)} at {where(path)} is a leaf, so it hides its content. "
                     + advice(leaf)
                 )
+
+    def _add_array(self, row: _Row, array: Any) -> None:
+        # One shape or one scalar may stand in many places, and that ties nothing.
+        has_memory = info.library(array) and not info.is_numpy_scalar(array)
+        footprint = memory.footprint(array) if has_memory else ("own", self.visited)
+        row.add_array(array, footprint)
+        self.total.add_array(array, footprint)
+        owner = self.owners.setdefault(footprint, row)
+        if owner is not row and not row.is_group:
+            row.tied_to = keystr(owner.path)
+            row.note = f"tied to {where(owner.path)}"
+        elif info.is_uninitialised(array):
+            row.note = "not yet initialised"
 
 
 def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = None) -> Summary:
@@ -175,28 +214,34 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
-        >>> pytree.tree_summary({"w": torch.ones(64, 128), "b": torch.ones(64)})
+        >>> pytree.tree_summary({"w": np.ones((64, 128)), "b": np.ones(64)})
         path   shape     dtype  elements    bytes
         -----  --------  -----  --------  -------
-        ['w']  [64,128]  f32       8,192  32.8 kB
-        ['b']  [64]      f32          64    256 B
-        2 leaves, 8,256 elements, 33.0 kB
+        ['w']  [64,128]  f64       8,192  65.5 kB
+        ['b']  [64]      f64          64    512 B
+        2 leaves, 8,256 elements, 66.0 kB
 
     See Also:
         :func:`load_lazy` gives a file's tree to summarise without reading it.
     """
     if depth is not None and depth < 0:
         raise ValueError(f"depth cannot be negative, but is {depth}.")
-    survey = _Survey(depth, is_leaf)
-    visit_all(tree, survey.visit)
-    summary, rows = Summary(), list(survey.rows.values())
-    summary.num_elements, summary.num_bytes = survey.all.elements, survey.all.bytes
-    summary.rows = [row.record() for row in rows]
-    leaves = count(survey.all.leaves, "leaf", "leaves")
-    notes = [f"{leaves}, {count(summary.num_elements, 'element')}, {_size(summary.num_bytes)}"]
+    summarizer = _Summarizer(depth, is_leaf)
+    visit_all(tree, summarizer.visit)
+    rows = list(summarizer.rows.values())
+    total = summarizer.total
+    leaves = count(total.leaves, "leaf", "leaves")
+    notes = [f"{leaves}, {count(total.elements, 'element')}, {_size(total.bytes)}"]
     if len(rows) > MAX_ROWS:
         notes.insert(0, f"... {count(len(rows) - MAX_ROWS, 'more row')}; a depth gives fewer")
-    head = ["path", "shape", "dtype", "elements", "bytes", "note"]
     cells = [row.cells() for row in rows[:MAX_ROWS]]
-    summary._table = table(head, cells, [*notes, *survey.advice.values()], (3, 4))
+    head = ["path", "shape", "dtype", "elements", "bytes", "note"]
+    if not any(row[-1] for row in cells):
+        head.pop()
+        cells = [row[:-1] for row in cells]
+    summary = Summary()
+    summary.num_elements = total.elements
+    summary.num_bytes = total.bytes
+    summary.rows = [row.record() for row in rows]
+    summary._table = Table(head, cells, [*notes, *summarizer.advice.values()], numeric=(3, 4))
     return summary

@@ -62,11 +62,3 @@ class Table(NamedTuple):
         # The last two classes stop MathJax from typesetting a key that has dollar signs.
         classes = "pytree-table tex2jax_ignore mathjax_ignore"
         return f'<div class="{classes}">{table if self.rows else ""}{notes}</div>'
-
-
-def table(
-    head: Sequence[str], rows: list[list[str]], notes: list[str], numeric: Sequence[int] = ()
-) -> Table:
-    """A table that has its last column only if some row uses it."""
-    used = len(head) - (not any(row[-1] for row in rows))
-    return Table(head[:used], [row[:used] for row in rows], notes, numeric)

@@ -1,42 +1,11 @@
 """A structure as text, from its nodes alone: no tree is built and no constructor runs."""
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
 
 from ..._text import printable
-from ..keys import MappingKey
-from ..nodes import DICTS, Node, Nodes, arities, dict_keys, preorder, type_name
-from ..objects import describe, prefix
+from ..nodes import Node, Nodes, arities, node_class, preorder, type_name
+from ..objects import brackets, describe, key_prefix
 from ..registry import definition_of, lookup, spec_keys
-
-
-def punctuation(
-    node: Node, keys: Sequence[Any] | None, shown: int | None = None
-) -> tuple[str, list[str], str]:
-    """What comes before a container's children, before each of the first `shown`, and after them.
-
-    `keys` may be None for the built-in containers other than namedtuples.
-    """
-    kind, arity, context = node
-    if kind in DICTS:
-        labels = []
-        for key in dict_keys(node)[:shown]:
-            labels.append(f"{key!r}: " if type(key) is str else prefix(MappingKey(key)))
-        if kind is defaultdict:
-            factory, _ = context
-            name = printable(str(getattr(factory, "__name__", factory)))
-            return f"defaultdict({name}, {{", labels, "})"
-        return ("{", labels, "}") if kind is dict else ("OrderedDict({", labels, "})")
-    if kind is list or kind is tuple or kind is deque:
-        labels = [""] * (arity if shown is None else min(arity, shown))
-        if kind is deque:
-            return "deque([", labels, "])" if context is None else f"], maxlen={context})"
-        return ("[", labels, "]") if kind is list else ("(", labels, ",)" if arity == 1 else ")")
-    labels = [prefix(key) for key in (keys or ())[:shown]]
-    if keys and isinstance(keys[0], MappingKey):
-        return f"{type_name(node)}({{", labels, "})"
-    return f"{type_name(node)}(", labels, ")"
 
 
 def settings(node: Node) -> list[str]:
@@ -66,13 +35,15 @@ def structure_text(nodes: Nodes) -> str:
     closings: dict[int, str] = {}
     for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
         parts.append((", " if step.position else "") + labels[step.parent][step.position])
-        if node is None or (text := constant_text(node)) is not None:
-            parts.append("*" if node is None else text or "")
-        else:
-            opening, own, closing = punctuation(node, spec_keys(node))
+        text = "*" if node is None else constant_text(node)
+        if node is not None and text is None:
+            kind, arity, context = node
+            keys = spec_keys(node)
+            setting = context[0] if kind is defaultdict else context
+            text, closing = brackets(node_class(node), arity, keys, setting)
             extra = ", ".join(settings(node))
-            labels[step.number] = own
-            closings[step.number] = (", " if extra and own else "") + extra + closing
-            parts.append(opening)
+            labels[step.number] = [key_prefix(key) for key in keys]
+            closings[step.number] = (", " if extra and keys else "") + extra + closing
+        parts.append(text or "")
         parts += [closings.pop(number, "") for number in step.closed]
     return "".join(parts)

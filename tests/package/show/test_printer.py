@@ -3,6 +3,7 @@
 import ast
 import collections
 import dataclasses
+import re
 
 import numpy
 import pytest
@@ -59,6 +60,22 @@ def test_anything_shows_within_the_width(tree):
 )
 def test_printing_needs_no_hook(tree, text):
     assert tree_pformat(tree, width=100) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (collections.deque([1, 2], 3), "deque([1, 2], maxlen=3)"),
+        (collections.defaultdict(list, a=1), "defaultdict(list, {'a': 1})"),
+        (collections.OrderedDict(), "OrderedDict({})"),
+        (Point(1, (2,)), "Point(x=1, y=(2,))"),
+    ],
+)
+def test_a_container_prints_in_one_way(value, text):
+    assert tree_pformat(value) == text
+    assert re.sub(r"\b[12]\b", "*", text) in str(pytree.tree_structure(value))
+    with pytest.raises(TypeError, match=re.escape(text)):
+        pytree.tree_unflatten([], value)
 
 
 def test_hooks_override_and_still_wrap():
