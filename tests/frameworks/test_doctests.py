@@ -4,6 +4,7 @@ import doctest
 import sys
 import types
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,9 +26,8 @@ def documented():
 def test_example(docstring, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", types.ModuleType("example"))
-    names = {m.__name__: m for m in (collections, dataclasses, pytree, torch)} | {
-        "__name__": "example"
-    }
+    names = {module.__name__: module for module in (collections, dataclasses, pytree, torch)}
+    names.update(np=np, __name__="example")
     test = doctest.DocTestParser().get_doctest(docstring, names, "example", None, 0)
     result = doctest.DocTestRunner().run(test)
     assert result.attempted and not result.failed

@@ -1,37 +1,19 @@
-// One Python in a worker, from its first cell until it is stopped.
-class PagePython {
-  static folder = new URL(".", document.currentScript.src);
+// One Python in a worker, from its first cell until it is stopped. worker.js is the other end.
+const NO_DOWNLOAD = "Python did not download. Check your connection, and run a cell to try again.";
+const CRASH = "Python crashed, perhaps for lack of memory. Run a cell to start it again.";
 
-  // What the site holds for the worker to load. The error says what to do if it holds nothing.
-  static async contents() {
-    if (location.protocol == "file:") {
-      throw new Error(
-        "Browsers cannot start Python from a file. Run “python -m http.server” in the site’s " +
-          "folder, and open the address that it prints.",
-      );
-    }
-    const address = new URL("python/contents.json", this.folder);
-    const contents = await fetch(address, { cache: "no-cache" }).then((reply) => reply.json())
-      .catch(() => {
-        throw new Error("Python did not load. Check your connection, and try again.");
-      });
-    if (!contents.missing) return contents;
-    throw new Error(
-      `This copy of the site has no Python, because its build could not fetch ${contents.missing}. ` +
-        "Download the notebook, or build the site again with npm and a network.",
-    );
-  }
-
+export class Python {
   constructor(contents, onProgress) {
-    this.worker = new Worker(new URL("worker.js", PagePython.folder), { type: "module" });
-    this.worker.onerror = (event) => this.stop(new Error(event.message ?? "no worker"));
+    this.started = false;
+    this.worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
+    this.worker.onerror = () => this.crash();
     this.worker.onmessage = ({ data }) => {
       if ("progress" in data) onProgress(data.progress);
       else if ("output" in data) this.task.onOutput(data.output);
-      else if ("done" in data) this.task.resolve(data.done);
-      else this.stop(new Error(data.crash));
+      else if ("result" in data) this.task.resolve(data.result);
+      else if ("crash" in data) this.crash(data.crash);
     };
-    this.ready = this.ask({ start: contents });
+    this.ready = this.ask({ start: contents }).then(() => (this.started = true));
   }
 
   // One question at a time: the caller waits for each answer.
@@ -43,9 +25,19 @@ class PagePython {
     });
   }
 
-  // Resolves to whether the cell ran with no error.
-  run(source, onOutput) {
-    return this.ask({ source }, onOutput);
+  // Resolves to the cell's state. page_shell.py describes the request.
+  run(request, onOutput) {
+    return this.ask({ run: request }, onOutput);
+  }
+
+  // Puts Python back as it was before its first cell.
+  rewind() {
+    return this.ask({ rewind: true });
+  }
+
+  crash(cause) {
+    if (cause) console.warn(cause);
+    this.stop(new Error(this.started ? CRASH : NO_DOWNLOAD));
   }
 
   // Interrupting Python needs headers that static hosts do not send, so the worker is ended.

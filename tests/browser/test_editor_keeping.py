@@ -1,0 +1,168 @@
+"""Edits outlive a reload and a Reset, and travel in links and downloads."""
+
+import json
+
+from conftest import SETTLED
+from editing import (
+    CLIPBOARD,
+    MARKUP,
+    box,
+    button,
+    cell,
+    code,
+    open_without_python,
+    outputs,
+    press,
+    state,
+    status,
+    write,
+)
+from playwright.sync_api import expect
+
+TEXT = f"# é 重み 😀 </script>{MARKUP}\nmine = 1"
+
+
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def notices(page):
+    return page.locator(".editor-notices")
+
+
+def edited_playground(visit):
+    page = open_without_python(visit("playground.html", **CLIPBOARD))
+    write(page, "Cell 2", TEXT)
+    return page
+
+
+def share(page):
+    press(page, "Share")
+    expect(status(page)).to_contain_text("copied")
+    return clipboard(page)
+
+
+def test_edits_outlive_a_link_and_a_reload_and_stay_on_their_page(visit, site):
+    page = edited_playground(visit)
+    page.goto(site + "index.html")
+    expect(button(page, "Edit and run")).to_be_visible()
+    assert "mine" not in page.locator("article").inner_text()
+    page.goto(site + "playground.html")
+    assert code(page, "Cell 2") == TEXT
+    assert state(page, "Cell 3") == "out of date"
+    assert page.locator("article img, .cm-editor, .editor-notice").count() == 0
+    page.reload()
+    assert code(open_without_python(page), "Cell 2") == TEXT
+
+
+def test_two_tabs_keep_each_others_edits(visit):
+    page = edited_playground(visit)
+    other = page.context.new_page()
+    other.goto(page.url)
+    write(open_without_python(other), "Cell 3", "other = 1")
+    expect(box(page, "Cell 3")).to_have_text("other = 1")
+    write(page, "Cell 4", "last = 1")
+    page.reload()
+    assert [code(page, f"Cell {n}") for n in (2, 3, 4)] == [TEXT, "other = 1", "last = 1"]
+
+
+def test_reset_can_be_undone_even_after_later_ones_and_a_reload(visit):
+    page = open_without_python(visit("playground.html"))
+    source, built = code(page, "Cell 1"), outputs(page, "Cell 1")
+    write(page, "Cell 1", TEXT)
+    press(page, "Restart Python")
+    assert code(page, "Cell 1") == TEXT
+    press(page, "Reset")
+    page.wait_for_function(SETTLED)
+    assert (code(page, "Cell 1"), outputs(page, "Cell 1")) == (source, built)
+    assert page.locator(".stale").count() == 0
+    write(page, "Cell 1", "later = 1")
+    for _ in range(2):
+        press(page, "Reset")
+    page.reload()
+    press(open_without_python(page), "Undo reset")
+    assert code(page, "Cell 1") == "later = 1"
+    press(page, "Undo reset")
+    assert code(page, "Cell 1") == TEXT
+    expect(button(page, "Undo reset")).to_be_hidden()
+
+
+def test_a_page_that_has_changed_says_so_and_loses_nothing(visit):
+    page = edited_playground(visit)
+    write(page, "Cell 4", "kept = 4")
+
+    def change(route):
+        html = route.fetch().text().replace(">tree_summary<", ">tree_pprint<")
+        route.fulfill(body=html, content_type="text/html")
+
+    page.route("**/playground.html", change)
+    for _ in range(2):
+        page.reload()
+        expect(notices(page)).to_contain_text("This page has changed")
+        assert notices(page).locator("pre").inner_text() == TEXT
+        assert code(page, "Cell 4") == "kept = 4"
+    assert page.locator("article img").count() == 0
+    press(page, "Discard them")
+    page.reload()
+    assert code(page, "Cell 4") == "kept = 4"
+    expect(notices(page)).to_be_empty()
+
+
+def test_a_shared_link_shows_its_code_runs_nothing_and_spares_the_readers_own(visit, site):
+    link = share(edited_playground(visit))
+    assert link.startswith(site + "playground.html#")
+    reader = open_without_python(visit("playground.html"))
+    write(reader, "Cell 2", "own = 1")
+    reader.goto(link)  # only the hash changes
+    expect(notices(reader)).to_contain_text("came from a link")
+    assert code(reader, "Cell 2") == TEXT
+
+    requests = []
+    reader.context.on("request", lambda request: requests.append(request.url))
+    reader.reload(wait_until="networkidle")
+    assert code(reader, "Cell 2") == TEXT
+    assert not [url for url in requests if "worker" in url or "/fetched/" in url]
+    assert reader.locator("article img").count() == 0
+
+    button(reader, "Edit and run").dblclick(delay=150)
+    expect(status(reader)).to_contain_text("Loading Python")
+    assert reader.locator("[data-state=waiting]").count() == 0
+    write(reader, "Cell 3", "changed = 1")
+    reader.reload()
+    assert code(reader, "Cell 3") == "changed = 1"
+    press(reader, "Back to my own version")
+    assert code(reader, "Cell 2") == "own = 1" and "changed" not in code(reader, "Cell 3")
+
+    reader.goto(link[:-20])
+    expect(notices(reader)).to_contain_text("cut short")
+    assert code(reader, "Cell 2") == "own = 1"
+
+
+def test_with_no_storage_or_clipboard_the_reader_is_told_and_gets_a_link(visit):
+    page = open_without_python(visit("playground.html"))
+    page.evaluate("""() => {
+        Storage.prototype.setItem = navigator.clipboard.writeText = () => { throw new Error(); };
+    }""")
+    write(page, "Cell 2", TEXT)
+    write(page, "Cell 3", "more = 1")
+    expect(notices(page)).to_contain_text("not keeping your edits")
+    press(page, "Share")
+    reader = visit("playground.html#" + box(page, "Link to share").input_value().split("#")[1])
+    assert [code(reader, "Cell 2"), code(reader, "Cell 3")] == [TEXT, "more = 1"]
+
+
+def test_the_download_and_the_copy_buttons_have_the_edits(visit):
+    page = open_without_python(visit("tutorials/specs.html", **CLIPBOARD))
+    for name, text in {"Cell 2": TEXT, "Your answer 2": "'my answer'"}.items():
+        write(page, name, text)
+        cell(page, name).locator("button.copybtn").click()
+        assert clipboard(page) == text
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download it").click()
+    assert download.value.suggested_filename == "specs.ipynb"
+    book = json.loads(download.value.path().read_bytes())
+    first, second, *rest = [one for one in book["cells"] if one["cell_type"] == "code"]
+    assert first["source"] == code(page, "Cell 1") and first["outputs"]
+    assert second["source"] == TEXT
+    assert not any(one["outputs"] for one in [second, *rest])
+    assert rest[-3]["source"] == "# Your answer 2\n'my answer'"
