@@ -5,11 +5,15 @@ import threading
 
 import pytest
 from helpers import ROOT, SITE
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)  # a busy machine may take seconds to scroll a long page
 
 # Once Mermaid has replaced each diagram's source, or its error, with a picture, and nothing moves.
 SETTLED = """!document.getAnimations().length
     && [...document.querySelectorAll('.mermaid')].every(box => box.querySelector('svg > g > *'))"""
+# Chromium would start these pages for the address bar of each context, in over a second.
+NO_POPUPS = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup"
 AXE = ROOT / "docs" / "node_modules" / "axe-core" / "axe.min.js"
 SERIOUS = """async () => {
     const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
@@ -44,7 +48,7 @@ def site():
 @pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[NO_POPUPS])
 
 
 @pytest.fixture
