@@ -16,9 +16,18 @@ from pytree.__main__ import parser
 # So that the page does not depend on the width of the builder's terminal.
 FORMATTER = functools.partial(argparse.HelpFormatter, width=88)
 
+# An option, a pattern, or a name with a dot. As text, `--` would be typeset as a dash.
+CODE = re.compile(r"(--[\w-]+|\*(?:\.\w+)*|\b[a-z]\w+(?:\.\w+)+)")
 
-def _escaped(text):
-    return re.sub(r"([\\`*_<\[\]|-])", r"\\\1", " ".join(text.split()))
+
+def _markdown(text):
+    """A line of help as a sentence, with its code marked."""
+    parts = CODE.split(" ".join(text.split()))
+    parts[0] = parts[0][:1].upper() + parts[0][1:]
+    return "".join(
+        f"`{part}`" if number % 2 else re.sub(r"([\\`_<\[\]|])", r"\\\1", part)
+        for number, part in enumerate(parts)
+    )
 
 
 def _usage(command):
@@ -32,7 +41,7 @@ def _row(action):
     name = ", ".join(action.option_strings)
     if action.nargs != 0:
         name = f"{name} {action.metavar or action.dest.upper()}".strip()
-    return f"| `{name}` | {_escaped(action.help % vars(action))} |"
+    return f"| `{name}` | {_markdown(action.help % vars(action))} |"
 
 
 def _table(command):
@@ -51,7 +60,7 @@ def _epilog(command):
         if first_line == "examples:":
             yield f"```sh\n{textwrap.dedent(rest)}\n```"
         else:
-            yield _escaped(paragraph[0].upper() + paragraph[1:])
+            yield _markdown(paragraph)
 
 
 class CommandReference(SphinxDirective):
@@ -59,9 +68,11 @@ class CommandReference(SphinxDirective):
         self.env.note_reread()
         main = parser()
         [subcommands] = [action for action in main._actions if action.nargs == argparse.PARSER]
-        blocks = [_usage(main), _table(main)]
+        # MyST adds a section to the page as it parses it, ahead of what a directive returns.
+        self.state_machine.node += self.parse_text_to_nodes(f"{_usage(main)}\n\n{_table(main)}")
+        blocks = []
         for command in subcommands.choices.values():
-            blocks += [f"## {command.prog}", _escaped(command.description)]
+            blocks += [f"## {command.prog}", _markdown(command.description)]
             blocks += [_usage(command), _table(command), *_epilog(command)]
         return self.parse_text_to_nodes("\n\n".join(blocks), allow_section_headings=True)
 

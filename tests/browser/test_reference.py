@@ -34,6 +34,8 @@ def test_every_function_and_class_links_to_its_source():
 
 def test_the_command_page_has_every_option_of_the_help():
     page = text_of(SITE / "reference" / "command.html")
+    assert page.index("--version") < page.index('id="pytree-show"')
+    assert "\N{EN DASH}" not in page.partition("<article")[2]
     for command in ("show", "diff"):
         text = subprocess.check_output([sys.executable, "-m", "pytree", command, "--help"])
         options = set(re.findall(r"^  (--[\w-]+)", text.decode(), re.MULTILINE))
