@@ -35,6 +35,10 @@ def _plain(node):
     return " ".join("".join(parts).split())
 
 
+def _letters(text):
+    return re.sub(r"\W", "", text)
+
+
 def _is_figures(node):
     if not isinstance(node, nodes.table):
         return False
@@ -116,8 +120,9 @@ class Collector:
         heading, *answers = [_plain(cell) for cell in node.children]
         passage = self.begin("row", self.new_anchor(node, f"row {heading}"), heading, parent)
         passage.text = [" · ".join(filter(None, answers))]
-        literals = node[0].findall(nodes.literal)
-        passage.names = [literal.astext().partition("(")[0] for literal in literals]
+        literals = [literal.astext() for literal in node[0].findall(nodes.literal)]
+        if _letters(heading) == _letters("".join(literals)):  # or it only mentions them
+            passage.names = [literal.partition("(")[0] for literal in literals]
 
     def output(self, node, passage):
         """Of all that cells print, people search only for errors."""

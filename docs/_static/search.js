@@ -2,13 +2,18 @@
 // The score is BM25 over weighted fields, so a query need not have only words that the site has.
 (() => {
   const FIELD_WEIGHTS = { heading: 6, parameters: 4, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
-  const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.7 };
+  const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.6 };
   // These mention everything, so they must match better to come first.
   const PAGE_WEIGHTS = {
     "reference/changelog": 0.7,
     "reference/contributing": 0.8,
-    "reference/errors": 0.85,
+    "reference/errors": 0.7,
   };
+  const ASIDES = /^(Exercises|Where to go( next)?)$/; // and so do these sections
+  const ASIDE_WEIGHT = 0.6;
+  const MEMBER_WEIGHT = 0.85; // also for a name that begins with an underscore
+  const LONGEST_ROW_HEADING = 6; // words; a longer first cell is a sentence
+  const PHRASE_BONUS = 0.6;
   const SATURATION = 2;
   const LENGTH_EFFECT = 0.5;
   const NEAR_WORD_WEIGHT = 0.7;
@@ -18,20 +23,26 @@
   const RESULTS_PER_PAGE = 3;
   const SNIPPET_LENGTH = 220;
   // Words of a question that say little about its subject.
-  const FILLERS = "can check get just make need pytree see tree use want way whether";
+  const FILLERS = "all can check every get just make need pytree see tree use want way whether";
   const FILLER_WEIGHT = 0.35;
   // Words that readers use for one another.
   const SYNONYMS = [
     "benchmark performance speed fast faster slow timing overhead",
     "migration migrate port switch coming",
+    "tutorial lesson introduction beginner learn",
     "limit maximum max largest",
     "depth deep nesting recursion",
     "two several multiple",
-    "equal equality same identical compare diff difference allclose",
+    "sum total reduce",
+    "concatenate concat cat join",
+    "damaged corrupt corrupted truncated",
+    "lora adapter peft",
+    "equal equality same compare diff difference",
+    "allclose close",
     "gpu cuda device",
     "save write store serialize dump persist",
     "load restore read deserialize resume",
-    "print pprint display show",
+    "print pprint pretty display show",
     "diagram draw visualize picture",
     "command cli terminal shell",
     "parameter param weight",
@@ -44,9 +55,11 @@
     "freeze frozen",
     "distributed fsdp ddp",
     "custom own",
-    "install pip setup",
-    "changelog upgrade release",
+    "install pip setup started",
+    "changelog upgrade release incompatible",
     "security secure untrusted malicious",
+    "safe safety",
+    "mismatch differ",
     "count number size",
     "hugging huggingface transformers hf",
     "torch pytorch",
@@ -74,12 +87,21 @@
   const fillers = terms(FILLERS);
   const synonyms = SYNONYMS.map(terms);
 
+  function isSentence({ kind, names, heading }) {
+    return kind == "row" && !names.length && heading.split(" ").length > LONGEST_ROW_HEADING;
+  }
+
+  function summary(passage) {
+    if (passage.kind == "entry") return passage.text[0] ?? "";
+    return isSentence(passage) ? passage.heading : "";
+  }
+
   function fields(passage) {
     return {
-      heading: headingTerms(passage),
+      heading: isSentence(passage) ? [] : headingTerms(passage),
       parameters: passage.parameters,
       place: terms(passage.under.join(" ")),
-      summary: terms(passage.kind == "entry" ? (passage.text[0] ?? "") : ""),
+      summary: terms(summary(passage)),
       text: terms(passage.text.join(" ")),
       code: terms(passage.code.join(" ")),
     };
@@ -108,8 +130,9 @@
   function headingTerms({ kind, heading, names, page }) {
     if (kind == "entry") return terms(names[0]);
     if (kind != "page") return terms(heading);
-    // The file's name often has the usual word for a page, where its title has plainer ones.
-    return [...new Set(terms(`${heading} ${page.split("/").at(-1)}`))];
+    // The address often has the usual word for a page, where its title has plainer ones.
+    const file = page.replace(/^(?!tutorials).*\//, "");
+    return [...new Set(terms(`${heading} ${file}`))];
   }
 
   // Whether one letter was added, dropped or changed, or two were swapped.
@@ -153,10 +176,10 @@
 
   // A query that is just a name wants the places that define it, whatever the other scores.
   // A plain word such as "flatten" counts as a name only if it has an entry.
-  function nameRank({ kind, names }, query) {
-    const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
+  // A parameter such as `is_leaf` is defined in many places, so its scores decide.
+  function nameRank({ kind, names }, name, isParameter) {
     if (kind == "entry" && names[0] == name) return NAME_RANKS.entry;
-    if (!/^[\w.]*[._][\w.]*$/.test(name)) return 0;
+    if (isParameter || !/^[\w.]*[._][\w.]*$/.test(name)) return 0;
     if (kind == "entry") {
       return names[0].endsWith(`.${name.replace(/^spec\./, "")}`) ? NAME_RANKS.method : 0;
     }
@@ -174,8 +197,23 @@
       return share(pairs, (pair) => line.includes(pair));
     };
     const { heading, text } = passage.fields;
-    const covered = share(heading, (term) => asked.includes(term));
+    const telling = heading.filter((term) => !/[._]/.test(term) && !fillers.includes(term));
+    const covered = share(telling.length ? telling : heading, (term) => asked.includes(term));
     return 1 + 0.3 * covered ** 2 + 0.3 * inOrder(heading) + 0.25 * inOrder(text);
+  }
+
+  // It gains again if it has several words just as they were typed. So "in place" needs its "in".
+  function phraseBonus({ heading, text, code }, query) {
+    const phrase = query.toLowerCase().trim().replace(/\s+/g, " ");
+    if (!phrase.includes(" ")) return 1;
+    const count = [heading, ...text, ...code].join("\n").toLowerCase().split(phrase).length - 1;
+    return 1 + (PHRASE_BONUS * count) / (count + 1);
+  }
+
+  function importance({ kind, page, heading, names }) {
+    const aside = ASIDES.test(heading) ? ASIDE_WEIGHT : 1;
+    const member = kind == "entry" && /^_|\./.test(names[0]) ? MEMBER_WEIGHT : 1;
+    return KIND_WEIGHTS[kind] * (PAGE_WEIGHTS[page] ?? 1) * aside * member;
   }
 
   // The rows for one name stay in their table's order, which has the plainest use first.
@@ -195,15 +233,17 @@
       weight: termWeight(term, postings),
       scores: termScores(term, postings, passages.length),
     }));
+    const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
+    const isParameter = passages.some(({ parameters }) => parameters.includes(name));
     const results = [];
     for (const passage of passages) {
       const matched = wanted.filter(({ scores }) => scores.has(passage));
       if (!matched.length) continue;
       const coverage = total(matched, (term) => term.weight) / total(wanted, (term) => term.weight);
-      const weight = KIND_WEIGHTS[passage.kind] * (PAGE_WEIGHTS[passage.page] ?? 1);
       const sum = total(matched, (term) => term.weight * term.scores.get(passage));
-      const score = sum * Math.sqrt(coverage) * weight * wordingBonus(passage, asked);
-      results.push({ passage, score, coverage, nameRank: nameRank(passage, query) });
+      const bonus = wordingBonus(passage, asked) * phraseBonus(passage, query);
+      const score = sum * Math.sqrt(coverage) * importance(passage) * bonus;
+      results.push({ passage, score, coverage, nameRank: nameRank(passage, name, isParameter) });
     }
     results.sort(bestFirst);
     const shown = [];
@@ -225,7 +265,7 @@
 
   // The text from the first sentence that has most words of the query. An entry shows its summary.
   function snippet(passage, query) {
-    if (passage.kind == "entry") return passage.text[0] ?? "";
+    if (passage.kind == "entry") return summary(passage);
     const asked = new Set(terms(query));
     const sentences = passage.text.flatMap((text) => text.split(/(?<=\.) (?=[A-Z])/));
     const hits = sentences.map((text) => new Set(terms(text).filter((t) => asked.has(t))).size);

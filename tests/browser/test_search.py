@@ -15,7 +15,7 @@ TASKS = [
     "count parameters",
     "find NaN",
     "stack a list of dicts",
-    "convert to dotted names",
+    "how to flatten a dict",
     "how do I move a batch to cuda",
     "number of parameters",
     "check for nan gradients",
@@ -56,6 +56,16 @@ FIRST = {
     "per-sample gradients": "tutorials/torch-func.html#per-sample-gradients",
     "visualize a tree": "#pytree.tree_diagram",
     "dict order": "explanation/gotchas.html#dict-order",
+    "check if two trees are equal": f"{RECIPES}#compare-two-state-dicts",
+    "what is a pytree": "pytrees.html",
+    "tutorial": "tutorials/why-pytrees.html",
+    "getting started": "index.html#install",
+    "get all leaves": "#pytree.tree_leaves",
+    "map over two trees": f"{RECIPES}#map-over-two-trees",
+    "save a model": f"{RECIPES}#save-and-load-a-model",
+    "collate_fn": "guides/batching.html",
+    "all reduce gradients": "guides/distributed.html",
+    "broadcast": "#pytree.tree_broadcast",
 }
 MESSAGES = [
     "The structures differ at",
@@ -103,6 +113,10 @@ def test_the_first_result(visit):
     found = {query: page.evaluate(RESULTS, query)[0] for query in FIRST}
     assert {query: first for query, first in found.items() if FIRST[query] not in first} == {}
     assert page.evaluate(RESULTS, "xyzzy") == []
+
+
+def test_the_command_finds_its_page_and_its_guide(pages_for):
+    assert set(pages_for("pytree diff")[:2]) == {"reference/command.html", "guides/inspect.html"}
 
 
 def test_the_name_of_every_entry_finds_it_first(visit):

@@ -75,7 +75,7 @@ def test_the_reading_list_has_every_file_of_the_core():
     assert set(re.findall(r"`(\w+\.py)`", page)) == files
 
 
-def test_the_diagram_shows_the_folders_as_they_are():
+def test_the_table_shows_the_folders_as_they_are():
     page = (ROOT / "docs/explanation/how-it-works.md").read_text(encoding="utf-8")
-    assert re.findall(r'\w+\["(_\w+)/', page) == FOLDERS[::-1]
+    assert re.findall(r"\| `(_\w+)/` \|", page) == FOLDERS[::-1]
     assert {file.parent.name for file in ROOT.glob("pytree/*/*.py")} == set(FOLDERS)
