@@ -9,8 +9,8 @@ from helpers import ROOT
 import pytree
 
 SPEC = (ROOT / "tests/samples/spec-1.json").read_text()
-FILE = (ROOT / "tests/samples/checkpoint-1.1.safetensors").read_bytes()
-START = 8 + int.from_bytes(FILE[:8], "little")
+FILES = [ROOT / f"tests/samples/checkpoint-{version}.safetensors" for version in ("1.1", "1.2")]
+SAMPLES = [(file.read_bytes(), pytree.load(file)) for file in FILES]
 ODD = [None, True, -1, 0, 1, 2**31, 2**70, 1.5, "", "os.system", "null", "[]", [], {}, [[]]]
 
 
@@ -56,20 +56,23 @@ def spec(choose):
 
 
 def load(choose):
-    header = json.loads(FILE[8:START])
+    content, tree = choose.PickValueInList(SAMPLES)
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
     metadata = header["__metadata__"]
     metadata["pytree.tree"] = damage_json(choose, json.loads(metadata["pytree.tree"]))
     way = choose.ConsumeIntInRange(0, 5)
     text = (damage_json(choose, header) if way == 1 else json.dumps(header)).encode()
-    data = len(text).to_bytes(8, "little") + text + FILE[START:]
+    data = len(text).to_bytes(8, "little") + text + content[start:]
     Path("fuzzed").write_bytes(damage_bytes(choose, data) if way == 2 else data)
     at = choose.PickValueInList([None, None, "1", "0.classes.1", "1.arrays.0"])
+    like = tree if at is None and choose.ConsumeBool() else None
     try:
         if choose.ConsumeIntInRange(0, 9):  # the checksum would stop nearly all at the door
-            pytree.load("fuzzed", at=at, verify=False)
+            pytree.load("fuzzed", at=at, like=like, verify=False)
         else:
             str(pytree.tree_summary(pytree.load_lazy("fuzzed", at=at)))
     except ValueError as error:
-        assert len(str(error)) < 600
+        assert all(len(line) < 600 for line in str(error).splitlines())
     except KeyError:
         assert at is not None

@@ -1,9 +1,13 @@
 """Templates for the folders that transformers writes, some under other names than its models'."""
 
+import re
+
+import peft
 import pytest
 import safetensors.torch
 import torch
 import transformers
+from helpers import ROOT
 
 import pytree
 
@@ -45,6 +49,29 @@ def test_a_fresh_folder(name, tmp_path):
     assert not pytree.tree_diff(state, saved.state_dict())
     assert list(state) == list(model.state_dict())
     assert ("from_pretrained" in line) == name.startswith(("ViT", "GPTNeoX", "Mixtral"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_guide_s_recipe_on_a_half_precision_folder(name, tmp_path):
+    page = (ROOT / "docs/guides/huggingface.md").read_text("utf-8")
+    [recipe] = re.findall(r"^def load_pretrained.*?\n\n", page, re.DOTALL | re.MULTILINE)
+    names = {"pytree": pytree}
+    exec(recipe, names)
+    saved = build(name).bfloat16()
+    saved.save_pretrained(tmp_path)
+    state = names["load_pretrained"](tmp_path, build(name))
+    assert not pytree.tree_diff(state, saved.float().state_dict())
+
+
+def test_a_lora_adapter(tmp_path):
+    def adapted():
+        config = peft.LoraConfig(r=2, init_lora_weights=False)
+        return peft.get_peft_model(build("LlamaForCausalLM"), config)
+
+    saved = adapted()
+    saved.save_pretrained(tmp_path)
+    state = pytree.load(tmp_path, like=peft.get_peft_model_state_dict(adapted()))
+    assert state and not pytree.tree_diff(state, peft.get_peft_model_state_dict(saved))
 
 
 def test_a_folder_with_leftovers(tmp_path):
