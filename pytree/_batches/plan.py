@@ -6,7 +6,7 @@ from typing import Any
 from .._arrays import info
 from .._core.carried import opening
 from .._core.engine.errors import add_path
-from .._core.nodes import IsLeaf, NodeDef, preorder
+from .._core.nodes import IsLeaf, NodeDef, preorder, steps_to
 from .._core.objects import is_array
 from .._text import SCALARS
 
@@ -29,18 +29,14 @@ def build(steps: list[Step], argument: Any, doing: str) -> Any:
             children = [made.pop() for _ in range(arity)] if arity else ()
             made.append(make(children, argument))
     except Exception as error:
-        add_path(error, path_of(steps, len(remaining)), doing)
+        add_path(error, _path(steps, len(remaining)), doing)
         raise
     return made[0]
 
 
-def path_of(steps: list[Step], number: int) -> list[Any]:
-    """The path of one of the steps."""
-    path: list[Any] = []
-    for place in preorder([arity for _, arity, _ in steps[: number + 1]]):
-        key, _, _ = steps[place.number]
-        path[place.depth :] = [key]
-    return path[1:]
+def _path(steps: list[Step], number: int) -> list[Any]:
+    places = list(preorder([arity for _, arity, _ in steps]))
+    return [key for key, _, _ in [steps[place.number] for place in steps_to(places, number)]]
 
 
 def library(value: Any) -> str | None:

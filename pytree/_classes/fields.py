@@ -86,6 +86,7 @@ class FieldsDef(KeepsAttributes):
         self.order = tuple([sys.intern(name) for name in order])
         self.dynamic = tuple([name for name in self.order if name not in marked])
         self.static = tuple([name for name in self.order if name in marked])
+        self.has_static_last = bool(self.static) and self.order == self.dynamic + self.static
         self.calls_init = calls_init
         self.usual = (self.dynamic, ())
         self.usual_keys = [GetAttrKey(name) for name in self.dynamic]
@@ -148,8 +149,13 @@ class FieldsDef(KeepsAttributes):
         values = {}
         for index, child in enumerate(children):  # for a few fields, much quicker than dict(zip())
             values[present[index]] = child
-        if context is self.usual and self.is_plain:
-            return assemble(self.type, values)
+        if self.is_plain and present is self.dynamic and type(context) is tuple:
+            if context is self.usual:
+                return assemble(self.type, values)
+            if self.has_static_last and context[2] is self.static:
+                for index, value in enumerate(context[3]):
+                    values[self.static[index]] = value
+                return assemble(self.type, values)
         values.update(fixed_fields(context))
         fields = {name: values.pop(name) for name in self.order if name in values}
         if self.calls_init and (values or len(fields) < len(self.order) or not self.is_plain):

@@ -412,6 +412,15 @@ def preorder(sizes: Iterable[int]) -> Iterator[Step]:
         yield step
 
 
+def steps_to(steps: Sequence[Step], number: int) -> list[Step]:
+    """The steps that lead from the root to an entry, one for each key of its path."""
+    found = []
+    while number:
+        found.append(steps[number])
+        number = steps[number].parent
+    return found[::-1]
+
+
 def arities(nodes: Nodes) -> list[int]:
     """How many children each node has."""
     return [arity for _, arity, _ in [node or (None, 0, None) for node in nodes]]

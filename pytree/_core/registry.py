@@ -24,8 +24,8 @@ from .nodes import (
     PrettyFn,
     ToDumpableContextFn,
     UnflattenFn,
+    default_name,
 )
-from .nodes import default_name as default_name
 from .objects import describe
 from .tuples import is_namedtuple_class
 

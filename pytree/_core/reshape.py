@@ -184,7 +184,7 @@ def tree_transpose_map(
         leaves.extend(up_to(inner._nodes, result, errors.AGAINST_RESULT))
 
     outer = tree_structure(tree, is_leaf)
-    tree_map_(collect, tree, *rests, is_leaf=is_leaf)
+    tree_map_(collect, tree, *rests, is_leaf=is_leaf, keep_ties=False)
     if inner is None:
         raise ValueError("The tree has no leaves, so there is no result to take a structure from.")
     return _swap(outer, inner, leaves)

@@ -8,7 +8,7 @@ from typing import Any
 from .._arrays.libraries import is_too_old, require_recent
 from .._core import registry, spec
 from .._core.keys import MappingKey, SequenceKey, label
-from .._core.nodes import ConstantDef, Node, NodeDef, Nodes, Options
+from .._core.nodes import ConstantDef, Node, NodeDef, Nodes, Options, default_name
 from .exporting import Exact, Exporter
 
 MODULE = "torch.utils._pytree"
@@ -37,7 +37,7 @@ def _adapt(cls: Any) -> NodeDef:
     dumping = getattr(module, "SUPPORTED_SERIALIZED_TYPES", {}).get(cls)
     name = getattr(dumping, "serialized_type_name", None)
     if name is None or name == getattr(module, "NO_SERIALIZED_TYPE_NAME_FOUND", None):
-        name = registry.default_name(cls)
+        name = default_name(cls)
     if cls in getattr(module, "CONSTANT_NODES", ()):
         return ConstantDef(cls, Options(name))
     is_torch_tuple = issubclass(cls, tuple) and cls.__module__.startswith("torch")

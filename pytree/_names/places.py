@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core.keys import NOT_A_KEY, dotted, from_foreign_key, keystr, label, where
-from .._core.nodes import preorder
+from .._core.nodes import preorder, steps_to
 from .._core.objects import describe
 from .._text import clip
 
@@ -34,12 +34,8 @@ class Outline:
 
     def path(self, number: int) -> list[Any]:
         """The key path of a node."""
-        path = []
-        while number:
-            step = self.steps[number]
-            path.append((self.keys[step.parent] or ())[step.position])
-            number = step.parent
-        return path[::-1]
+        steps = steps_to(self.steps, number)
+        return [(self.keys[step.parent] or ())[step.position] for step in steps]
 
 
 class Group(dict[str, Any]):

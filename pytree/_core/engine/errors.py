@@ -13,6 +13,7 @@ from ..nodes import (
     arities,
     node_class,
     preorder,
+    steps_to,
     type_name,
 )
 from ..objects import describe
@@ -39,17 +40,15 @@ def _look_again(obj: Any) -> FlattenedNode | None:
 
 def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     """The path of `nodes[index]`. The tree, if there is one, supplies custom nodes' keys."""
-    found = list(preorder(arities([*nodes[:index], None])))
-    steps: list[Any] = []
-    while (step := found[index]).depth:
-        index = step.parent
-        steps.append((nodes[index], step.position))
+    steps = list(preorder(arities([*nodes[:index], None])))
     path = []
-    for node, position in reversed(steps):
-        key, (_, arity, _) = spec_keys(node)[position], node
+    for step in steps_to(steps, index):
+        node: Any = nodes[step.parent]
+        _, arity, _ = node
+        key = spec_keys(node)[step.position]
         _, keys, children = _look_again(tree) or (None, (), ())
         if isinstance(key, SequenceKey) and len(keys) == arity:
-            key = keys[position]
+            key = keys[step.position]
         try:
             tree = children[keys.index(key)]
         except Exception:  # not there, or a key such as a tensor that will not be compared
@@ -78,7 +77,8 @@ def _path_along(trail: Sequence[Any], steps: Sequence[Any]) -> list[Any]:
 @untraced(RecursionError)
 def too_deep(trail: Sequence[Any], steps: Sequence[Any]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    path, seen = _path_along(trail, steps), dict[int, int]()
+    path = _path_along(trail, steps)
+    seen: dict[int, int] = {}
     for depth, obj in enumerate(trail):
         first = seen.setdefault(id(obj), depth)
         if first != depth:

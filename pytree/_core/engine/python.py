@@ -242,7 +242,7 @@ def _build(nodes: Nodes, values: list[Any], known: Known) -> Any:
 
 
 def flatten_up_to(nodes: Nodes, tree: Any, argument: int, /) -> list[Any]:
-    """The subtrees of `tree` at the leaves of `nodes`. `argument` is for `explain.mismatched`."""
+    """The subtrees of `tree` at the leaves of `nodes`. `argument` is for `errors.mismatched`."""
     return _up_to(nodes, tree, argument, {})
 
 

@@ -44,8 +44,6 @@ def test_export_with_save_and_load(cls):
     with torch.serialization.safe_globals([cls, Options]):
         module = torch.export.load(buffer).module()
     assert not pytree.tree_diff(module(*arguments), Model()(*arguments))
-    if cls is Bag:  # whose attributes only ride along, so the program keeps the example's
-        return
     with pytest.raises(ValueError, match="tree spec"):
         module(cls(torch.ones(2, 3), torch.ones(2, 3), (1,)), Options(2))
 

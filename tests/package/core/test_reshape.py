@@ -1,5 +1,6 @@
 """Broadcasting and transposing."""
 
+import numpy as np
 import pytest
 from corpus import assert_same, numbered, trees
 from hypothesis import given
@@ -64,3 +65,9 @@ def test_transpose_map_of_a_function_that_reuses_its_result():
         return result
 
     assert pytree.tree_transpose_map(signs, [1, 2]) == {"plus": [1, 2], "minus": [-1, -2]}
+
+
+def test_transposing_a_map_visits_tied_arrays_in_each_place():
+    w = np.arange(2.0)
+    low, high = pytree.tree_transpose_map(lambda x, y: (x[0] + y, x[1] + y), [w, w], [0, 10])
+    assert (low, high) == ([0, 10], [1, 11])
