@@ -43,14 +43,19 @@ def _overlapping(starts: Sequence[int], ends: Sequence[int]) -> list[int]:
 
 
 def _suspect_tensors(tensors: Sequence[Any]) -> list[int]:
-    """`_suspects` for plain tensors, in a few loops that run in C."""
-    tensor = sys.modules["torch"].Tensor
-    starts = list(map(tensor.data_ptr, tensors))
-    if not any(map(tensor.storage_offset, tensors)):  # then two on one storage start together
-        return _repeated(starts)
-    sizes = [x.nbytes if x.is_contiguous() else x.untyped_storage().nbytes() for x in tensors]
-    ends = [start + max(size, 1) for start, size in zip(starts, sizes, strict=True)]
-    return _overlapping(starts, ends)
+    """`_suspects` for plain tensors. Most are cleared by loops that run in C."""
+    torch = sys.modules["torch"]
+    storages = list(map(torch.Tensor.untyped_storage, tensors))
+    # A storage that cannot be resized borrows its memory, as from NumPy, and so may another.
+    owns_memory = all(map(torch.UntypedStorage.resizable, storages))
+    positions = _repeated(storages) if owns_memory else range(len(tensors))
+    if not positions:
+        return []
+    chosen = [tensors[position] for position in positions]
+    starts = list(map(torch.Tensor.data_ptr, chosen))
+    sizes = [(x.nbytes if x.is_contiguous() else x.untyped_storage().nbytes()) or 1 for x in chosen]
+    ends = list(map(operator.add, starts, sizes))
+    return [positions[index] for index in _overlapping(starts, ends)]
 
 
 def _plain_tensors() -> set[type]:

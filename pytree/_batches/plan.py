@@ -58,7 +58,7 @@ def container(value: Any, is_leaf: IsLeaf) -> NodeDef | None:
     """How to open a value, or None if it is a leaf of a batch."""
     if type(value) in SCALARS or (is_leaf is not None and is_leaf(value)) or library(value):
         return None
-    return opening(type(value))
+    return opening(value)
 
 
 def keeps_its_axis(attribute: str) -> bool:

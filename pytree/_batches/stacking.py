@@ -79,7 +79,7 @@ def _stack_plain(samples: list[Any]) -> PyTree:
         if node is not None and node_class(node) not in (dict, list, tuple):
             raise _NotPlain
     leaves, of_all = engine.flatten(samples, None, False, TreeSpec)
-    if of_all._nodes[1:] != spec._nodes * len(samples):
+    if of_all._nodes[1:] != tuple(spec._nodes) * len(samples):
         raise _NotPlain
     sources = list(map(library, firsts))
     for_numbers = _first_library(sources)

@@ -8,12 +8,13 @@ import gc
 import types
 from collections import OrderedDict, UserList, deque
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 from .._arrays.libraries import loaded
 from .._text import SCALARS, error_needing_path, name_of
 from .copying import Entangled, attach, detach, is_entangled
-from .engine.compiling import ByIdentity
+from .engine.compiling import ByIdentity, tracing
 from .keys import GetAttrKey, MappingKey, positions
 from .nodes import Context, Node, NodeDef, Options
 from .objects import (
@@ -103,12 +104,12 @@ def can_open(cls: type) -> bool:
     return is_data_class(cls) and cls not in LEAVES
 
 
-def way_to_array(value: Any) -> list[Any]:
-    """The first array that a selector would find in a value and all that holds it, or nothing."""
+def way_to_array(value: Any, reads_lazy: bool = False) -> list[Any]:
+    """The first array in a value, and then all that holds it. Empty if there is none."""
     pending, parents = [(value, None)], ByIdentity()
     while pending:
         obj, parent = pending.pop()
-        if is_array(obj):
+        if is_array(obj) or (reads_lazy and gives_arrays(obj)):
             way = [obj]
             while parent is not None:
                 way.append(parent)
@@ -123,8 +124,16 @@ def way_to_array(value: Any) -> list[Any]:
 
 
 def has_array_inside(value: Any) -> bool:
-    """Whether a value is an array, or a selector would find one in it."""
+    """Whether a value is an array, or holds one now."""
     return len(way_to_array(value)) > 0
+
+
+def gives_arrays(obj: Any) -> bool:
+    """Whether a mapping holds no array, yet gives one for its first key, as an open .npz does."""
+    cls = type(obj)
+    if cls is dict or tracing() or not issubclass(cls, Mapping) or lookup(cls) or cls in LEAVES:
+        return False
+    return any(is_array(obj[key]) for key in islice(obj, 1)) and not has_array_inside(obj)
 
 
 def split_attributes(
@@ -331,7 +340,7 @@ class ContainerDef(NodeDef):
 
 
 class _SealedDef(ContainerDef):
-    """A mapping or a sequence that is written in C. It can be read, but seldom rebuilt."""
+    """A container that is written in C or reads lazily. It can be read, but seldom rebuilt."""
 
     def _take_apart(self, obj: Any) -> tuple[list[Any], Carried]:
         if isinstance(obj, Mapping):
@@ -343,6 +352,10 @@ class _SealedDef(ContainerDef):
     def _put_together(self, children: Iterable[Any], context: Carried) -> Any:
         if self.type is types.MappingProxyType:
             return types.MappingProxyType(dict(zip(context.names, children, strict=True)))
+        if issubclass(self.type, Mapping):
+            raise error_needing_path(
+                f"A {name_of(self.type)} cannot be rebuilt. Make a dict of it first."
+            )
         raise error_needing_path(unreachable(self.type))
 
 
@@ -355,9 +368,11 @@ def unreachable(cls: type) -> str:
     )
 
 
-def opening(cls: type) -> NodeDef | None:
-    """How a selector opens a class: by its registration, or else as a `ContainerDef`."""
+def opening(obj: Any) -> NodeDef | None:
+    """How a selector opens a value: by its class's registration, or else as a `ContainerDef`."""
+    cls = type(obj)
     nodedef = lookup(cls)
     if nodedef is not None or not can_open(cls):
         return nodedef
-    return (ContainerDef if is_reachable(cls) else _SealedDef)(cls, Options(""))
+    is_sealed = not is_reachable(cls) or gives_arrays(obj)
+    return (_SealedDef if is_sealed else ContainerDef)(cls, Options(""))

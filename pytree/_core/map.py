@@ -116,7 +116,7 @@ def tree_map_(
     """
     if keep_ties or type(func) is _Selective:
         func, test = _with_test(func)
-        _map_in_place(func, Selection(tree, rests, is_leaf, test), keep_ties)
+        _map_in_place(func, Selection(tree, rests, is_leaf, test, rebuilds=False), keep_ties)
     else:
         (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
     return tree
@@ -190,7 +190,7 @@ def tree_map_only(
     See Also:
         :func:`map_only` does the same over several trees.
     """
-    return _map(func, _select(type_or_types_or_pred, tree, is_leaf), keep_ties)
+    return _map(func, _select(type_or_types_or_pred, tree, is_leaf, rebuilds=True), keep_ties)
 
 
 def tree_map_only_(
@@ -229,7 +229,7 @@ def tree_map_only_(
     See Also:
         :func:`tree_map_only` builds a new tree.
     """
-    _map_in_place(func, _select(type_or_types_or_pred, tree, is_leaf), keep_ties)
+    _map_in_place(func, _select(type_or_types_or_pred, tree, is_leaf, rebuilds=False), keep_ties)
     return tree
 
 
@@ -287,13 +287,13 @@ def _test(selector: Any) -> Test:
     )
 
 
-def _select(selector: Any, tree: PyTree, is_leaf: Any) -> Selection:
+def _select(selector: Any, tree: PyTree, is_leaf: Any, rebuilds: bool) -> Selection:
     if is_leaf is not None and not callable(is_leaf):
         raise TypeError(
             f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
             "tree. For several, write tree_map(map_only(kind)(func), tree, other)."
         )
-    return Selection(tree, (), is_leaf, _test(selector))
+    return Selection(tree, (), is_leaf, _test(selector), rebuilds)
 
 
 class _Selective:

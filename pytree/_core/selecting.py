@@ -4,10 +4,11 @@ A selector also looks for arrays inside the leaves that are mappings, sequences 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .._text import SCALARS, class_name, error_needing_path
-from .carried import by_key, can_open, has_array_inside, opening
+from .carried import by_key, can_open, has_array_inside, opening, way_to_array
 from .engine import errors
 from .engine.children import FlattenedNode, flatten_one_level
 from .engine.choice import engine, python
@@ -37,12 +38,21 @@ class Selection:
     """What a function is to be called with: one column for each tree, and one row for each call."""
 
     def __init__(
-        self, tree: PyTree, rests: Sequence[PyTree], is_leaf: IsLeaf, test: Test | None = None
+        self,
+        tree: PyTree,
+        rests: Sequence[PyTree],
+        is_leaf: IsLeaf,
+        test: Test | None = None,
+        rebuilds: bool = True,
     ) -> None:
         walker = python if tracing() else engine
         self.tree = tree
         self.is_leaf = is_leaf
-        self.leaves, self.spec = walker.flatten(tree, is_leaf, False, TreeSpec)
+        self.spec: Any = None  # then only an error needs it, and walks the tree again
+        if rebuilds or rests:
+            self.leaves, self.spec = walker.flatten(tree, is_leaf, False, TreeSpec)
+        else:
+            self.leaves = walker.leaves(tree, is_leaf)
         self.columns = [self.leaves]
         for argument, rest in enumerate(rests):
             self.columns.append(walker.flatten_up_to(self.spec._nodes, rest, argument))
@@ -59,15 +69,15 @@ class Selection:
                 if test(leaf):
                     origins.append(number)
                     continue
-            except Exception as error:
-                errors.failed_leaf(error, self.spec._nodes, number, self.tree)
-                raise
-            if type(leaf) not in plain:
-                if not can_open(type(leaf)):
+                if type(leaf) not in plain and not can_open(type(leaf)):
                     plain.add(type(leaf))
-                elif has_array_inside(leaf):
-                    row = [column[number] for column in self.columns]
-                    origins += self._search(_Inner(row, None, number), test)
+                if type(leaf) in plain or not way_to_array(leaf, reads_lazy=True):
+                    continue
+            except Exception as error:
+                self._add_path(error, number, "processing the leaf")
+                raise
+            row = [column[number] for column in self.columns]
+            origins += self._search(_Inner(row, None, number), test)
         self.origins = origins
         self.columns = [
             [column[at] if type(at) is int else at.row[index] for at in origins]
@@ -105,11 +115,13 @@ class Selection:
             keys.append(flattened.keys[origin.position])
             origin = origin.parent
         number = origin if type(origin) is int else origin.position
-        return errors.path_to_leaf(self.spec._nodes, number, self.tree) + keys[::-1]
+        spec = self.spec or engine.flatten(self.tree, self.is_leaf, False, TreeSpec)[1]
+        return errors.path_to_leaf(spec._nodes, number, self.tree) + keys[::-1]
 
     @untraced()
     def _add_path(self, error: Exception, origin: Any, doing: str) -> None:
-        errors.add_path(error, self._path_of(origin), doing)
+        with suppress(Exception):  # the function may have changed the tree
+            errors.add_path(error, self._path_of(origin), doing)
 
     def path(self, row: int) -> list[Any]:
         """Where a row is from."""
@@ -167,7 +179,7 @@ class Selection:
 
 
 def instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> list[Any]:
-    """The column of a `Selection` by type. Most trees hide nothing, and then need no spec."""
+    """The column of a `Selection` by type. Most trees hide nothing, and this is quicker."""
     found = []
     for leaf in (python if tracing() else engine).leaves(tree, is_leaf):
         if isinstance(leaf, kinds):
@@ -179,7 +191,7 @@ def instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> list[Any]:
 
 def select_instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> Selection:
     """A `Selection` by type."""
-    return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds))
+    return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds), rebuilds=False)
 
 
 def _same_objects(left: list[Any], right: list[Any]) -> bool:
@@ -189,7 +201,7 @@ def _same_objects(left: list[Any], right: list[Any]) -> bool:
 def _open(inner: _Inner) -> list[_Inner]:
     """Take a container apart, with its like in each other tree. Gives what may hold arrays."""
     value, *others = inner.row
-    nodedef: Any = opening(type(value))
+    nodedef: Any = opening(value)
     flattened = flatten_one_level(value, nodedef)
     inner.opened = nodedef, flattened
     columns = [flattened.children, *[matched(value, flattened, other) for other in others]]
@@ -202,7 +214,7 @@ def _open(inner: _Inner) -> list[_Inner]:
 
 def matched(value: Any, flattened: FlattenedNode, other: Any) -> list[Any]:
     """The children of another container, of any class, under the keys of one that is open."""
-    nodedef = opening(type(other))
+    nodedef = opening(other)
     if nodedef is not None:
         (_, _, context), keys, children = flatten_one_level(other, nodedef)
         if list(keys) == list(flattened.keys):

@@ -1,5 +1,6 @@
 """Tied tensors in maps, on real models."""
 
+import numpy as np
 import pytest
 import torch
 from helpers import run_python
@@ -96,3 +97,9 @@ SHARDED = """
 
 def test_after_fully_shard(tmp_path):
     assert run_python(SHARDED, 0, tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"}) == "{0.5}"
+
+
+def test_tensors_over_overlapping_parts_of_one_numpy_array():
+    data = np.ones(4)
+    pytree.tree_map_(lambda x: x.mul_(0.5), [torch.from_numpy(data[n : n + 3]) for n in (0, 1)])
+    assert data.tolist() == [0.5] * 4

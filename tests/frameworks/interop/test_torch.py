@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.utils._pytree as theirs
 from helpers import run_python
-from ways import CLASSES, Bag, Frozen, Options
+from ways import CLASSES, Frozen, Options
 
 import pytree
 from pytree._interop import torch as torch_registry

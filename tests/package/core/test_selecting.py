@@ -105,3 +105,13 @@ def test_depth():
     for _ in range(3000):
         tree = tree.w
     assert tree == -1
+
+
+def test_a_mapping_that_reads_its_arrays_on_demand(tmp_path):
+    np.savez(tmp_path / "batch.npz", x=np.ones(1), y=np.full(1, np.nan))
+    with np.load(tmp_path / "batch.npz") as batch:
+        for tree in (batch, [types.SimpleNamespace(batch=batch)]):
+            assert not pytree.tree_all_only(np.ndarray, np.isfinite, tree)
+            assert pytree.tree_all_only(int, bool, tree)
+            with pytest.raises(TypeError, match=r"NpzFile cannot be rebuilt.*Make a dict"):
+                pytree.tree_map_only(np.ndarray, np.negative, tree)
