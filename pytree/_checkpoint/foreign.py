@@ -2,10 +2,11 @@
 
 import importlib
 import os
+import pickle
 import re
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from .._arrays.dtypes import numpy_dtype
@@ -24,6 +25,7 @@ _NUMPY_ARRAYS = [f"{module}._reconstruct" for module in _NUMPY_MODULES]
 _NUMPY_SCALARS = [f"{module}.scalar" for module in _NUMPY_MODULES]
 # torch cannot list the classes in a file of its old format, so there these are all that is read.
 _USUAL = ("argparse.Namespace", "numpy.dtype", "numpy.ndarray", *_NUMPY_ARRAYS, *_NUMPY_SCALARS)
+_NO_ITEMS = re.compile(r"Can only (?P<action>SETITEM|append|extend).*Unbuilt(?P<number>\d+)'")
 
 
 class Unbuilt:
@@ -33,6 +35,7 @@ class Unbuilt:
     """
 
     name: ClassVar[str]
+    container: ClassVar[type | None] = None  # dict or list, if the pickle adds items to it
     arguments: tuple[Any, ...]
     state: Any
 
@@ -41,9 +44,9 @@ class Unbuilt:
         self = super().__new__(cls)
         self.arguments = arguments
         self.state = None
-        if cls.name.lower().endswith("dict"):
+        if cls.container is dict:
             return OrderedDict({"__class__": self})
-        if cls.name == "collections.deque":
+        if cls.container is list:
             return [self]
         return self
 
@@ -100,6 +103,30 @@ def _refusal(error: Exception) -> str:
     return f"it is damaged, or has a class that cannot be read without running it ({cause})"
 
 
+def _unpickle(name: str, classes: Iterable[str], can_map: bool) -> Any:
+    """torch.load, with a stand-in for each of these classes."""
+    torch = _torch()
+    allowed: list[tuple[Any, str]] = [
+        (type(f"Unbuilt{number}", (Unbuilt,), {"name": own}), own)
+        for number, own in enumerate(classes)
+    ]
+    while True:
+        try:
+            # An open file, since torch goes by a path's suffix, unless it is to be mapped.
+            with torch.serialization.safe_globals(allowed), open(name, "rb") as file:
+                source = name if can_map else file
+                return torch.load(source, map_location="cpu", weights_only=True, mmap=can_map)
+        except pickle.UnpicklingError as error:
+            # A pickle does not say that a class is a dict or a list until it adds items to one.
+            refused = _NO_ITEMS.search(str(error))
+            if refused is None:
+                raise
+            stand_in, _ = allowed[int(refused["number"])]
+            if stand_in.container is not None:
+                raise
+            stand_in.container = dict if refused["action"].startswith("SETITEM") else list
+
+
 def _read_torch(name: str) -> Any:
     torch = _torch()
     with open(name, "rb") as file:
@@ -107,13 +134,8 @@ def _read_torch(name: str) -> Any:
     # torch maps a member's bytes as they lie in the archive, compressed or not.
     can_map = is_zip and all(item.compress_type == zipfile.ZIP_STORED for item in _members(name))
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(name) if is_zip else _USUAL
-        stand_ins = [(type("Unbuilt", (Unbuilt,), {"name": own}), own) for own in names]
-        # An open file, since torch goes by a path's suffix, unless it is to be mapped.
-        with torch.serialization.safe_globals(stand_ins), open(name, "rb") as file:
-            can_map = can_map and not name.endswith(".safetensors")
-            source = name if can_map else file
-            return torch.load(source, map_location="cpu", weights_only=True, mmap=can_map)
+        classes = torch.serialization.get_unsafe_globals_in_checkpoint(name) if is_zip else _USUAL
+        return _unpickle(name, classes, can_map and not name.endswith(".safetensors"))
     except (OSError, MemoryError):
         raise
     except Exception as error:

@@ -160,7 +160,7 @@ class _PickleFlattener(_Flattener):
         if isinstance(obj, foreign.Unbuilt):
             return self._unbuilt(obj)
         if info.library(obj):
-            own = dict(tensor_attributes(obj))
+            own = dict(tensor_attributes(obj) or {})
             return obj.detach() if own else obj, "array", own
         if isinstance(obj, type) and issubclass(obj, foreign.Unbuilt):
             return obj.name, "class or function", {}

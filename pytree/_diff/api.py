@@ -16,10 +16,10 @@ def tree_diff(
     """Return every difference between two trees. The result is empty only if they are equal.
 
     Dicts, OrderedDicts and defaultdicts are compared by key, in any order. NaN equals NaN. A
-    tensor's device, its ``requires_grad``, an attribute that only one of two tensors has and a
-    ``state_dict``'s ``_metadata`` do not count. Arrays are compared in small pieces, on their own
-    CUDA device if they share one, and sparse ones stay sparse. If two float arrays differ in
-    dtype, that row also says how far apart their values are.
+    tensor's device, its ``requires_grad``, a flag that only one of two tensors has and a
+    ``state_dict``'s ``_metadata`` do not count. Other attributes do. Arrays are compared in small
+    pieces, on their own CUDA device if they share one, and sparse ones stay sparse. If two float
+    arrays differ in dtype, that row also says how far apart their values are.
 
     An object that is a leaf gives one row, which names its first field that differs. What could
     differ and cannot be compared, such as the values of a meta tensor or the shards on other

@@ -27,16 +27,24 @@ def text_difference(left: Any, right: Any) -> Difference | None:
     return Difference((), "value", left, right, detail)
 
 
+def _float_texts(left: complex, right: complex) -> tuple[str, str]:
+    """Two floats in as few digits as show how far apart they are, so not as 17.5 and 17.4."""
+    gap = abs(left - right)
+    for digits in range(3, 18):
+        texts = f"{left:.{digits}g}", f"{right:.{digits}g}"
+        shown_gap = abs(complex(texts[0]) - complex(texts[1]))
+        if not math.isfinite(gap) or abs(shown_gap - gap) <= gap / 4:
+            break
+    return texts
+
+
 def _samples(found: Gap, shape: Sequence[int]) -> tuple[str, str]:
-    """Each side's element where they differ most, in as few digits as tell them apart."""
-    left = describe(found.left)
-    right = describe(found.right)
+    """Each side's element where they differ most."""
     if isinstance(found.left, (float, complex)) and isinstance(found.right, (float, complex)):
-        for digits in range(3, 17):
-            if f"{found.left:.{digits}g}" != f"{found.right:.{digits}g}":
-                left = f"{found.left:.{digits}g}"
-                right = f"{found.right:.{digits}g}"
-                break
+        left, right = _float_texts(found.left, found.right)
+    else:
+        left = describe(found.left)
+        right = describe(found.right)
     index: list[str] = []
     rest = found.position
     for size in reversed(shape):
@@ -46,7 +54,7 @@ def _samples(found: Gap, shape: Sequence[int]) -> tuple[str, str]:
     return clip(left, 40) + place, clip(right, 40)
 
 
-def _measured(kind: Kind, left: Any, right: Any, found: Gap) -> Difference:
+def _gap_row(kind: Kind, left: Any, right: Any, found: Gap) -> Difference:
     return Difference(
         (),
         kind,
@@ -103,7 +111,7 @@ class Leaves:
         found = number_gap(values[0], values[1], self.tolerances(*dtypes))
         if self.on_gap is not None:
             self.on_gap(left, found)
-        return _measured("value", left, right, found) if found.number else None
+        return _gap_row("value", left, right, found) if found.number else None
 
     def arrays(self, left: Any, right: Any) -> Difference | None:
         """How two arrays differ."""
@@ -176,7 +184,7 @@ class Leaves:
         if self.on_gap is not None:
             self.on_gap(left, total)
         if is_cast:
-            return replace(_measured("dtype", left, right, total), _size=info.elements(left))
+            return replace(_gap_row("dtype", left, right, total), _size=info.elements(left))
         if not total.number:
             if has_remote_shards(left):
                 return unchecked(left, right, "shards on other ranks: use .full_tensor()")
@@ -185,5 +193,5 @@ class Leaves:
         is_whole = len(pairs) == 1 and info.shape(pairs[0][0]) == info.shape(left)
         has_positions = is_whole and not (is_sparse(left) or is_sparse(right))
         samples = _samples(total, info.shape(left) if has_positions else ())
-        row = _measured("value", left, right, total)
+        row = _gap_row("value", left, right, total)
         return replace(row, _size=info.elements(left), _samples=samples)

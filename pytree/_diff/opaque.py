@@ -31,10 +31,10 @@ def holds_objects(array: Any) -> bool:
     return has_objects and not all(type(item) in SCALARS for item in array.flat)
 
 
-def tensor_attributes(array: Any) -> dict[str, Any]:
-    """The attributes that a program gave to a tensor. A subclass's are its implementation."""
+def tensor_attributes(array: Any) -> dict[str, Any] | None:
+    """What a program set on a plain tensor, or None. A subclass's attributes are its workings."""
     is_plain = type(array) in (loaded("torch", "Tensor"), loaded("torch.nn", "Parameter"))
-    return vars(array) if is_plain else {}
+    return vars(array) if is_plain else None
 
 
 def _pandas_parts(obj: Any) -> dict[Any, Any]:

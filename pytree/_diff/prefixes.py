@@ -41,12 +41,11 @@ def _likeliest_prefixes(left: list[str], right: list[str]) -> tuple[str, str] | 
 
 
 def renamed(
-    missing: Collection[Any],
-    extra: Collection[Any],
-    path: Sequence[Any],
-    sides: Sequence[str] = ("on the left", "on the right"),
+    missing: Collection[Any], extra: Collection[Any], path: Sequence[Any]
 ) -> tuple[dict[Any, Any], str]:
     """The right's key for each of the left's that differs by a prefix, and a line to say so."""
+    if not (missing and extra):
+        return {}, ""
     left = _names(missing)
     right = _names(extra)
     prefixes = _likeliest_prefixes(left, right)
@@ -66,5 +65,5 @@ def renamed(
     verb = "differs" if len(pairs) == 1 else "differ"
     place = f" in {where(path)}" if path else ""
     texts = [describe(prefix) if prefix else "none" for prefix in prefixes]
-    line = f"{names}{place} {verb} by a prefix: {texts[0]} {sides[0]}, {texts[1]} {sides[1]}"
-    return pairs, line
+    line = f"{names}{place} {verb} by a prefix: "
+    return pairs, f"{line}{texts[0]} on the left, {texts[1]} on the right"

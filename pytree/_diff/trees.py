@@ -160,60 +160,59 @@ class Comparison:
         waiting: dict[Any, list[Any]] = {}
         for key, child in reversed(list(right)):
             waiting.setdefault(key, []).append(child)
-        found: Found = []
-        missing: dict[Any, int] = {}  # the place of each row in `found`
+        matched: Found = []
+        missing = {}
         for key, child in left:
             others = waiting.get(key)
             if others:
-                found.append((key, self._pair(child, others.pop(), by_state)))
+                matched.append((key, self._pair(child, others.pop(), by_state)))
             else:
-                missing[key] = len(found)
-                found += [(key, Difference((), "missing", child, None)), (key, None)]
+                missing[key] = child
+                matched.append((key, Difference((), "missing", child, None)))
         extra = {key: children[0] for key, children in reversed(waiting.items()) if children}
-        summaries = {}
-        moved, summary = renamed(missing, extra, self.path) if missing and extra else ({}, "")
-        for key, other in moved.items():
-            row: Any = found[missing[key]][1]
-            found[missing[key]] = key, replace(row, _summary=summary)
-            found[missing[key] + 1] = key, self._pair(row.left, extra[other], by_state)
-            summaries[other] = summary
+        new_keys, summary = renamed(missing, extra, self.path)
+        found: Found = []
+        for key, step in matched:
+            if key in new_keys and type(step) is Difference:
+                found.append((key, replace(step, _summary=summary)))
+                found.append((key, self._pair(step.left, extra[new_keys[key]], by_state)))
+            else:
+                found.append((key, step))
+        summaries = dict.fromkeys(new_keys.values(), summary)
         for key, child in extra.items():
             row = Difference((), "extra", None, child, _summary=summaries.get(key, ""))
             found.append((key, row))
         return found
 
+    def _kept_attributes(self, obj: Any, flattened: FlattenedNode) -> dict[str, Any]:
+        """The attributes that are not children, and that a map copies."""
+        _, _, context = flattened.node
+        kept = public(require(type(obj)).attributes(context))
+        kept.pop("_metadata", None)  # the bookkeeping of a state_dict, which copies drop
+        if isinstance(obj, deque):
+            kept["maxlen"] = obj.maxlen
+        return kept
+
     def _attributes(
         self, pair: Pair, a: FlattenedNode, b: FlattenedNode, with_unflattened: bool
     ) -> Found:
         """Compare the attributes of two containers that are not their children."""
-        sides = ((pair.left, a), (pair.right, b))
-        held = []
-        for obj, flattened in sides:
-            _, _, context = flattened.node
-            own = public(require(type(obj)).attributes(context))
-            own.pop("_metadata", None)  # the bookkeeping of a state_dict, which copies drop
-            if isinstance(obj, deque):
-                own["maxlen"] = obj.maxlen
-            held.append(own)
-        found = self._match(_by_key(held[0]), _by_key(held[1]), by_state=True)
+        kept_left = self._kept_attributes(pair.left, a)
+        kept_right = self._kept_attributes(pair.right, b)
+        found = self._match(_by_key(kept_left), _by_key(kept_right), by_state=True)
         if not with_unflattened:
             return found
-        live = [attributes(obj) for obj, _ in sides]
         names = opaque.unflattened_names(pair.left, a) | opaque.unflattened_names(pair.right, b)
-        children = {id(child) for _, flattened in sides for child in flattened.children}
-        for name in sorted(names - held[0].keys() - held[1].keys()):
-            key = GetAttrKey(name)
-            values = [own[name] for own in live if name in own]
-            if key in a.keys or key in b.keys or all(id(value) in children for value in values):
-                continue
-            own_sides = [[(key, own[name])] if name in own else [] for own in live]
-            for _, step in self._match(own_sides[0], own_sides[1], by_state=True):
-                if type(step) is Pair:  # it may lead back to the container, so it is one leaf
-                    whole = Difference((), "value", step.left, step.right)
-                    found.append((key, self._first(whole, [(HERE, step)])))
-                else:
-                    found.append((key, step))
-        return found
+        ours = attributes(pair.left)
+        theirs = attributes(pair.right)
+        children = {id(child) for child in (*a.children, *b.children)}
+        rest = []
+        for name in sorted(names - kept_left.keys() - kept_right.keys()):
+            is_key = GetAttrKey(name) in a.keys or GetAttrKey(name) in b.keys
+            is_child = all(id(own[name]) in children for own in (ours, theirs) if name in own)
+            if not (is_key or is_child):
+                rest.append(name)
+        return found + self._attributes_as_leaves(rest, ours, theirs)
 
     def _contexts(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
         """Compare the contexts that the flatten function of a user's class returned."""
@@ -240,9 +239,9 @@ class Comparison:
         theirs = attributes(pair.right)
         found: Found = [(GetAttrKey(n), Pair(ours.get(n), theirs.get(n))) for n in sorted(names)]
         found += [(HERE, Pair(left, right)), (HERE, whole)]
-        return [(HERE, self._first(whole, found))]
+        return [(HERE, self._first_inside(whole, found))]
 
-    def _first(self, whole: Difference, parts: Found) -> Any:
+    def _first_inside(self, whole: Difference, parts: Found) -> Any:
         """One row, or None, for two values that are leaves to the user. It names an unequal part.
 
         Inside such values, it gives their parts back to the walk.
@@ -294,7 +293,7 @@ class Comparison:
         return self._objects(pair)
 
     def compare_arrays(self, pair: Pair) -> Found:
-        """Compare two arrays, and the attributes that both have."""
+        """Compare two arrays and their attributes."""
         left, right, _ = pair
         has_objects = opaque.holds_objects(left) or opaque.holds_objects(right)
         if has_objects and (left.shape, left.dtype) == (right.shape, right.dtype):
@@ -302,14 +301,37 @@ class Comparison:
         return [(HERE, self.leaves.arrays(left, right)), *self.tensor_attributes(pair)]
 
     def tensor_attributes(self, pair: Pair) -> Found:
-        """Compare the attributes that two tensors share. A clone or a detach drops them all."""
+        """Compare the attributes that two tensors share, and the arrays that only one has.
+
+        Libraries set flags on parameters, which a clone or a detach drops.
+        """
         ours = opaque.tensor_attributes(pair.left)
-        theirs = opaque.tensor_attributes(pair.right) if ours else {}
+        theirs = opaque.tensor_attributes(pair.right)
+        if ours is None or theirs is None:
+            return []
+        names = [
+            name
+            for name, value in (ours | theirs).items()
+            if (name in ours and name in theirs) or info.library(value)
+        ]
+        return self._attributes_as_leaves(names, ours, theirs)
+
+    def _attributes_as_leaves(
+        self, names: Iterable[str], ours: dict[str, Any], theirs: dict[str, Any]
+    ) -> Found:
+        """One row at most for each attribute, since it may lead back to its owner."""
         found: Found = []
-        for name in [name for name in ours if name in theirs]:
-            whole = Difference((), "value", ours[name], theirs[name])
-            inside = Pair(ours[name], theirs[name], by_state=True)
-            found.append((GetAttrKey(name), self._first(whole, [(HERE, inside)])))
+        for name in names:
+            if name not in theirs:
+                row = Difference((), "missing", ours[name], None)
+            elif name not in ours:
+                row = Difference((), "extra", None, theirs[name])
+            else:
+                whole = Difference((), "value", ours[name], theirs[name])
+                row = self._first_inside(
+                    whole, [(HERE, Pair(ours[name], theirs[name], by_state=True))]
+                )
+            found.append((GetAttrKey(name), row))
         return found
 
     def _objects(self, pair: Pair) -> Found:
@@ -336,7 +358,7 @@ class Comparison:
                 last = None if is_reachable(cls) else unchecked(left, right, "its == fails")
         parts = self._match(a.children.items(), b.children.items(), by_state)
         parts += self._match(_by_key(a.attributes), _by_key(b.attributes), by_state=True)
-        return [(HERE, self._first(whole, [*parts, (HERE, last)]))]
+        return [(HERE, self._first_inside(whole, [*parts, (HERE, last)]))]
 
     def _without_eq(self, pair: Pair) -> Pair | Difference | None:
         """What decides between two objects that have equal attributes, and no == of their own."""

@@ -27,6 +27,14 @@ class Settings:
         raise AssertionError("the class was used")
 
 
+class Config(dict):
+    pass
+
+
+class Steps(list):
+    pass
+
+
 class AttributeDict(dict):
     pass
 
@@ -72,6 +80,8 @@ def test_a_training_state(zipped):
     [
         Settings,
         lambda x: AttributeDict(rate=x),
+        lambda x: Config(rate=x, steps=Steps([1, 2])),
+        lambda x: Steps([x]),
         lambda x: collections.defaultdict(list, rate=x),
         lambda x: collections.deque([1], x),
         lambda x: collections.Counter(rate=x),

@@ -197,11 +197,14 @@ def test_torch_s_arithmetic_gives_what_numpy_s_does(dtype, atol, monkeypatch):
     assert repr(row) == repr(expected) and row.relative == pytest.approx(expected.relative)
 
 
-def test_an_attribute_that_two_tensors_have_counts():
+def test_a_tensor_s_attribute_counts_if_it_is_shared_or_an_array():
     left, right = (torch.nn.Parameter(torch.ones(2)) for _ in range(2))
-    left.absmax = torch.ones(1)
-    left.partner = left
+    left.is_initialised = True
     assert kinds(left, right) == []
+    left.absmax = torch.ones(1)
+    assert [row.kind for row in pytree.tree_diff(left, right)] == ["missing"]
+    assert [row.kind for row in pytree.tree_diff(right, left)] == ["extra"]
+    left.partner = left
     right.absmax = torch.zeros(1)
     right.partner = right
     assert pytree.keystr(pytree.tree_diff(left, right)[0].path) == ".absmax"

@@ -216,6 +216,18 @@ def test_relative_at_the_edges(left, right, relative):
     assert row.relative == pytest.approx(relative, rel=1e-6, abs=0)
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "text"),
+    [
+        (17.4501, 17.4499, "17.4501 at [0] vs 17.4499"),
+        (1, 2, "1 at [0] vs 2"),
+        (1, np.nan, "vs nan"),
+    ],
+)
+def test_a_row_has_enough_digits_to_show_the_gap(left, right, text):
+    assert text in repr(pytree.tree_diff(np.array([left], float), np.array([right], float))[0])
+
+
 def test_a_private_attribute_counts():
     left, right = Tagged(1), Tagged(1)
     left._hash = 12345
