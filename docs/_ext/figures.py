@@ -17,6 +17,7 @@ NAMES = {
     "dm-tree": "dm-tree",
     "torch": "torch",
 }
+TIMES = "\N{MULTIPLICATION SIGN}"
 PEERS = {"c": ("optree", "jax"), "python": ("torch",)}
 
 
@@ -28,6 +29,14 @@ def _table(head, rows):
 def _number(value):
     """Three significant digits, and no exponent."""
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}" if value else "0"
+
+
+def _times(value):
+    return f"{_number(value)}{TIMES}"
+
+
+def _bytes(value):
+    return f"{_number(value)}\N{NO-BREAK SPACE}B"
 
 
 def _operations(results):
@@ -45,11 +54,14 @@ def machine(results):
 
 def leads(results):
     rows = [(measure, _marked(lead)) for measure, lead in results["leads"].items()]
-    return _table(("Measure", "Times as fast"), rows)
+    return _table(("Measure", "Our speed over theirs"), rows)
 
 
 def costs(results):
-    rows = [(measure, _number(cost)) for measure, cost in results["costs"].items()]
+    rows = [
+        (measure, f"{_number(100 * cost)}%" if "share" in measure.lower() else _times(cost))
+        for measure, cost in results["costs"].items()
+    ]
     return _table(("Measure", "Cost"), rows)
 
 
@@ -64,7 +76,7 @@ def chart(results):
         }
         bars = "".join(
             f'<dt>{NAMES[name]}</dt><dd><span class="bar bar-{name}" '
-            f'style="width:{75 * speed / max(speeds.values()):.1f}%"></span>{speed:.1f}</dd>'
+            f'style="width:{75 * speed / max(speeds.values()):.1f}%"></span>{speed:.1f}{TIMES}</dd>'
             for name, speed in speeds.items()
         )
         panels.append(
@@ -78,7 +90,7 @@ def _lead(times, engine="c"):
 
 
 def _marked(lead):
-    return _number(lead) if lead >= 1 else f"**{_number(lead)}**"
+    return _times(lead) if lead >= 1 else f"**{_times(lead)}**"
 
 
 def _cells(results, engine):
@@ -94,11 +106,11 @@ def _mean(results, lead):
     return geometric_mean(lead(row[name]) for row in rows for name in _operations(results)[:-1])
 
 
-def _named(cells):
+def _named(cells, separator=", "):
     """The three worst of some cells."""
     worst = sorted(cells, key=cells.get)
-    named = [f"{name} ({cells[name]:.2f})" for name in worst[:3]]
-    return ", ".join(named) + (f" and {len(worst) - 3} more" if len(worst) > 3 else "")
+    named = [f"{name} ({cells[name]:.2f}{TIMES})" for name in worst[:3]]
+    return separator.join(named) + (f" and {len(worst) - 3} more" if len(worst) > 3 else "")
 
 
 def _standing(cells):
@@ -117,6 +129,9 @@ def verdict(results):
         for operation, times in size["seconds"].items()
         if _lead(times) < 1
     }
+    lost = {
+        name: lead for name, lead in results["leads"].items() if lead < 1 and "cell" not in name
+    }
     behind = _mean(results, lambda times: min(times["optree"], times["jax"]) / times["python"])
     return (
         f"On average the C engine is **{_mean(results, _lead):.1f} times as fast** as the faster "
@@ -126,6 +141,7 @@ def verdict(results):
         f"**{_mean(results, lambda times: _lead(times, 'python')):.1f} times as fast** as torch. "
         f"{_standing(_cells(results, 'python'))} It has {behind:.1f} times the speed of the "
         "faster of optree and JAX, which are written in C++."
+        + (f"\n\nThe worst losses outside those cells: {_named(lost, '; ')}." if lost else "")
     )
 
 
@@ -160,7 +176,7 @@ def growth(results):
 
 def map_memory(results):
     rows = [
-        (shape, f"{last['leaves']:,}", *(_number(last["peak bytes"][name]) for name in PEERS))
+        (shape, f"{last['leaves']:,}", *(_bytes(last["peak bytes"][name]) for name in PEERS))
         for shape, (*_, last) in results["growth"].items()
     ]
     return _table(("Tree", "Leaves", *(NAMES[name] for name in PEERS)), rows)
@@ -169,7 +185,7 @@ def map_memory(results):
 def spec_memory(results):
     libraries = ("c", "python", "torch")
     rows = [
-        (shape, *(_number(row[name]) for name in libraries))
+        (shape, *(_bytes(row[name]) for name in libraries))
         for shape, row in results["spec_memory"].items()
     ]
     return _table(("Tree", *(NAMES[name] for name in libraries)), rows)

@@ -9,6 +9,7 @@ import re
 from statistics import geometric_mean
 
 EQUALITY = "spec equality"
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def cells(speed, engine, peers):
@@ -85,6 +86,6 @@ def requoted(text, leads):
     """The README, with the figure in each table row that is named as a lead brought up to date."""
 
     def row(found):
-        return f"| {found[1]} | {leads[found[1]]:.1f} |" if found[1] in leads else found[0]
+        return f"| {found[1]} | {leads[found[1]]:.1f}{TIMES} |" if found[1] in leads else found[0]
 
-    return re.sub(r"^\| (.+) \| [\d.]+ \|$", row, text, flags=re.MULTILINE)
+    return re.sub(rf"^\| (.+) \| [\d.]+{TIMES} \|$", row, text, flags=re.MULTILINE)
