@@ -57,7 +57,7 @@ assert_type(pytree.tree_map_(print, layer), Layer)
 assert_type(pytree.tree_map_only_(float, print, layer, keep_ties=True), Layer)
 pytree.tree_map_only(Path, lambda path: assert_type(path, Path), layer)
 assert_type(pytree.register_container(Path), type[Path])
-kinds = Literal["missing", "extra", "type", "shape", "dtype", "value", "context"]
+kinds = Literal["missing", "extra", "type", "shape", "dtype", "value", "context", "unchecked"]
 assert_type(pytree.tree_diff(1, 2)[0].kind, kinds)
 
 
