@@ -183,12 +183,17 @@ def _dump_container(nodedef: NodeDef, context: Carried) -> Any:
     }
 
 
-def _load_container(nodedef: NodeDef, value: Any) -> Carried:
-    layout = value["layout"]
-    # Anything else that can be iterated, such as a range, could be of any length.
-    lists = [value["names"], layout.get("array_attributes", []), layout.get("mirrored", [])]
+def check_names(names: Any, layout: Any) -> None:
+    """Refuse a container's names unless they are lists. A range could be of any length."""
+    lists = [names, layout.get("array_attributes", []), layout.get("mirrored", [])]
+    lists += layout.get("spread", {}).values()
     if not all(type(names) is list for names in lists):
         raise ValueError("it is damaged: a container's names are not a list")
+
+
+def _load_container(nodedef: NodeDef, value: Any) -> Carried:
+    layout = value["layout"]
+    check_names(value["names"], layout)
     return Carried(value["children"], tuple(value["names"]), layout, value["attributes"])
 
 

@@ -91,6 +91,21 @@ def test_attributes_that_hold_arrays(version):
         assert owner.mask.dtype == owner.cache["k"][0].dtype == complex and owner.note == 1
 
 
+def nested_attributes(make=np.ones):
+    """Containers with attributes, inside the attribute of another."""
+    outer = Items(w=make(1))
+    outer.inner = with_attributes(make)[:2]
+    outer.state = collections.OrderedDict(w=make(2))
+    outer.state._metadata = {"": {"version": make(1).item()}}
+    return outer
+
+
+@pytest.mark.parametrize("like", [None, nested_attributes(np.zeros)])
+def test_nested_attributes_of_version_1_1(like):
+    loaded = pytree.load(SAMPLES / "checkpoint-1.1-nested.safetensors", like=like)
+    assert fingerprint(loaded) == fingerprint(nested_attributes())
+
+
 def test_a_pickled_spec_of_a_registered_container():
     items = pickle.loads((SAMPLES / "spec-1-container.pickle").read_bytes()).unflatten([1])
     assert (type(items), items, items.note) == (Items, {"w": 1}, "kept")

@@ -12,8 +12,9 @@ from ..._json import classes
 from ..._json.attributes import runs_constructor
 from ..._json.values import Encoder, can_store
 from ..load import Reader, Step
-from .match import Matching, Role, Saved, Wanted
+from .match import Matching
 from .misfits import Misfits
+from .parts import Role, Saved, Wanted
 
 _BEFORE_ARRAY_ATTRIBUTES = ("1", "1.1")  # versions of a time when tree_to_dict left them out
 
@@ -232,6 +233,7 @@ class ContainerPlan:
         layout = self.own_context.layout
         if self.source is not None and self.has_saved_class:
             layout = self.reader.decode(self.source.record["context"]["layout"])
+            classes.check_names([], layout)
         kind = self.own_context.children
         names = [] if kind == "positions" else [getattr(key, "key", label(key)) for key in keys]
         present = set(names)

@@ -11,7 +11,8 @@ from ..._diff.prefixes import renamed
 from ..._show.advice import advice, hides
 from ..._text import class_name, printable
 from ..records import Checkpoint
-from .match import Matching, Part, Role, Saved, Wanted
+from .match import Matching
+from .parts import Part, Role, Saved, Wanted
 
 _LISTED = 10  # of each kind of misfit, and of patterns
 
@@ -83,7 +84,7 @@ class Misfits:
                 "The source below has no static fields or attributes, so the template's stay."
             ]
         if extra and not missing and not self.different:
-            return lines + self._leaving_out(matching, extra)
+            return lines + self._leaving_out(matching)
         lines += _prefix_line(missing, extra)
         folder = os.path.dirname(self.checkpoint.files[0].name) if self.checkpoint.files else None
         if missing and folder is not None and os.path.exists(os.path.join(folder, "config.json")):
@@ -100,10 +101,10 @@ class Misfits:
             "  pytree.load(source, like=template)",
         ]
 
-    def _leaving_out(self, matching: Matching, extra: list[str]) -> list[str]:
+    def _leaving_out(self, matching: Matching) -> list[str]:
         """The code that loads all but what is extra."""
         # A lazy tree has only children, so no pattern is needed for anything else.
-        names = [n for n, part in zip(extra, self.extra, strict=True) if _is_in_lazy_tree(part)]
+        names = [_name(part) for part in self.extra if part.number is not None]
         used = [_name(part) for part in matching.saved if part.owner and not part.parts]
         patterns = _patterns(names, used)
         shown = repr(patterns) if len(patterns) <= _LISTED else "[...]"
@@ -113,10 +114,6 @@ class Misfits:
             f"  source = pytree.tree_to_dict({arguments})",
             "  pytree.load(source, like=template)",
         ]
-
-
-def _is_in_lazy_tree(part: Saved) -> bool:
-    return part.number is not None
 
 
 def _patterns(names: list[str], used: list[str]) -> list[str]:

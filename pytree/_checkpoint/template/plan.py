@@ -21,8 +21,9 @@ from ..._names.places import Group
 from ..load import Reader, Step
 from ..records import Checkpoint, Record, is_array_leaf
 from .containers import ContainerPlan
-from .match import Matching, Role, Saved, Wanted, arrays_in
+from .match import Matching
 from .misfits import Misfits
+from .parts import Role, Saved, Wanted, arrays_in
 
 
 def _stored_shape(template: Any) -> tuple[int, ...]:

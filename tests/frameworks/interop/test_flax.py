@@ -24,6 +24,12 @@ def test_flax(file):
         pytree.save(pytree.tree_to_dict(state), sys.argv[1])
         restored = pytree.load(sys.argv[1], like=create(1))
         assert not pytree.tree_diff(*map(pytree.tree_to_dict, (restored, state)))
+        plain = pytree.load(state.params, like=flax.core.unfreeze(create(1).params))
+        assert not pytree.tree_diff(plain, flax.core.unfreeze(state.params))
+        from flax import nnx
+        saved, like = [nnx.state(nnx.Linear(2, 2, rngs=nnx.Rngs(seed))) for seed in (0, 1)]
+        pytree.save(saved, sys.argv[1])
+        assert not pytree.tree_diff(pytree.load(sys.argv[1], like=like), saved)
         print(line, restored.apply_gradients(grads=restored.params).step)
     """
     assert run_python(program, file) == 'pytree.share_with("jax") 2'

@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 import safetensors.numpy
-from corpus import Pair
+from corpus import Items, Pair
 from helpers import run_python
 
 import pytree
@@ -151,6 +151,17 @@ def test_a_small_file_cannot_ask_for_much(value, file):
     metadata = {"pytree.version": "1", "pytree.tree": json.dumps([{"value": value}])}
     write_raw(file, {"__metadata__": metadata}, b"")
     refused(file, "")
+
+
+@pytest.mark.parametrize("like", [None, Items()])
+def test_a_layout_cannot_ask_for_much(like, file):
+    layout = {"spread": {"x": {"__pytree__": "range", "value": [0, 10**10, 1]}}}
+    context = {"children": "items", "names": [], "layout": layout, "attributes": {}}
+    records = [{"node": "corpus.Items", "size": 0, "context": context, "keys": []}]
+    metadata = {"pytree.version": "1", "pytree.tree": json.dumps(records)}
+    write_raw(file, {"__metadata__": metadata}, b"")
+    with pytest.raises(ValueError, match="names are not a list"):
+        pytree.load(file, like=like)
 
 
 def test_elements_that_take_no_room(file):
