@@ -44,6 +44,8 @@ _NOT_WEIGHTS = re.compile(
     r".*(spiece|sentencepiece|spm|tokenizer).*\.model(\.v\w+)?|events\.out\.tfevents\..*"
     r"|.*\.(spm|png|jpe?g|gif|webp|pdf|pyc)"
 )
+# What git, DVC, the Hub's client, Jupyter, macOS, NFS and an unfinished `save` leave in a folder.
+_TOOLS_OWN = re.compile(r"\.(git|dvc|cache|ipynb_checkpoints|DS_Store|_.*|nfs\w+|pytree-.*)")
 _TEXT_SAMPLE = 8000  # a file with no NUL in this many bytes is text, as git reckons
 
 
@@ -139,9 +141,9 @@ def by_preference(name: str) -> tuple[int, bool, bool, str]:
     return _RANKS.get(base, len(_RANKS)), ".safetensors" not in base, is_index(base), name
 
 
-def _visible(folder: str) -> list[str]:
-    """The names in a folder, less hidden ones such as .git and what macOS leaves."""
-    return sorted([name for name in os.listdir(folder) if not name.startswith(".")])
+def _listed_names(folder: str) -> list[str]:
+    """The names in a folder, less what tools keep there for themselves."""
+    return sorted([name for name in os.listdir(folder) if not _TOOLS_OWN.fullmatch(name)])
 
 
 def _named_in_config(folder: str) -> str | None:
@@ -205,7 +207,7 @@ def _model_in(folder: str) -> str:
     configured = _named_in_config(folder)
     if configured is not None:
         return configured
-    names = _visible(folder)
+    names = [name for name in _listed_names(folder) if not name.startswith(".")]
     files = [name for name in names if _is_safetensors(name)]
     usual = []
     for preferred in _PREFERRED.values():
@@ -264,7 +266,7 @@ def list_folder(root: str) -> Folder:
         if real in above:  # a link leads back up
             continue
         candidates = []
-        for name in _visible(folder):
+        for name in _listed_names(folder):
             path = os.path.join(folder, name)
             if os.path.isdir(path):
                 pending.append((f"{prefix}{name}/", (*above, real)))

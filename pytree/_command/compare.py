@@ -1,6 +1,5 @@
 """Comparing the contents of two files, with the comparison that `tree_diff` runs."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,14 +7,14 @@ from typing import Any, NamedTuple
 from .._core.keys import MappingKey, keystr
 from .._diff.leaves import Leaves
 from .._diff.result import Diff, Difference
-from .._diff.tolerance import Tolerances, fixed_tolerances
+from .._diff.tolerance import Tolerances
 from .._diff.trees import Comparison
 from .._text import listed
 from .contents import METADATA, Contents, Item
 from .depth import Groups
 
 _FORMAT = f"{METADATA}.format"  # which says only what library wrote a file
-_LIKE_ROWS = 5  # more changes of class or nesting than this, all alike, print as one line
+_MAX_ALIKE_ROWS = 5
 
 
 class Options(NamedTuple):
@@ -43,25 +42,12 @@ def _is_compared(name: str, item: Item, own: Contents, other: Contents) -> bool:
     return False
 
 
-def _is_spare_copy(name: str, contents: Contents) -> bool:
-    """Whether a tensor only repeats what a later shard has."""
-    original = contents.items.get(contents.repeated[name])
-    if original is None:
-        return False
-    exact = Comparison(Leaves(fixed_tolerances(0, 0)), check_library=False)
-    return not exact.run(contents.items[name].value, original.value)
-
-
 def _values(own: Contents, other: Contents) -> dict[str, Any]:
-    values = {
+    return {
         name: item.value
         for name, item in own.items.items()
         if item.role == "value" or _is_compared(name, item, own, other)
     }
-    for name in own.repeated:
-        if name in values and _is_spare_copy(name, own):
-            del values[name]
-    return values
 
 
 def _structure_rows(left: Contents, right: Contents, known: set[str]) -> list[Difference]:
@@ -76,18 +62,20 @@ def _structure_rows(left: Contents, right: Contents, known: set[str]) -> list[Di
             rows.append(Difference(_path(item), "type", None, None, "nesting", _samples=samples))
         elif item.cls != twin.cls:
             rows.append(Difference(_path(item), "type", None, None, _samples=(item.cls, twin.cls)))
-    likes = Counter([row._detail or row._samples for row in rows])
-    firsts: dict[Any, str] = {}
-    for position, row in enumerate(rows):
-        like = row._detail or row._samples
-        if likes[like] > _LIKE_ROWS:
-            ours, theirs = row._sides()
-            what = "nesting, such as" if row._detail else "class:"
-            line = (
-                f"{likes[like]:,} places differ in {what} {ours} on the left, {theirs} on the right"
-            )
-            rows[position] = replace(row, _summary=firsts.setdefault(like, line))
-    return rows
+    alike: dict[Any, list[Difference]] = {}
+    for row in rows:
+        alike.setdefault(row._detail or row._samples, []).append(row)
+    return [row for group in alike.values() for row in _summarized(group)]
+
+
+def _summarized(rows: list[Difference]) -> list[Difference]:
+    """Rows that are all alike, made to print as one line if they are many."""
+    if len(rows) <= _MAX_ALIKE_ROWS:
+        return rows
+    left, right = rows[0]._sides()
+    what = "nesting, such as" if rows[0]._detail else "class:"
+    line = f"{len(rows):,} places differ in {what} {left} on the left, {right} on the right"
+    return [replace(row, _summary=line) for row in rows]
 
 
 def _metadata_notes(left: Contents, right: Contents) -> list[str]:

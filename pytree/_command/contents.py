@@ -4,7 +4,7 @@ import filecmp
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .._arrays import info
@@ -14,6 +14,7 @@ from .._checkpoint.lazy import open_lazy
 from .._core.engine.walk import Branches, visit_all
 from .._core.keys import MappingKey, SequenceKey
 from .._core.objects import attributes
+from .._diff.api import tree_diff
 from .._diff.opaque import tensor_attributes
 from .._json.parse import load_error, wrap_load_errors
 
@@ -34,6 +35,11 @@ class Item(NamedTuple):
     role: Literal["value", "container", "empty", "metadata", "bookkeeping"] = "value"
     cls: str = ""
 
+    @property
+    def name(self) -> str:
+        """The dotted name, which another place may have too, as "a.b" and "a", "b" do."""
+        return ".".join(map(str, self.path))
+
 
 @dataclass
 class Contents:
@@ -42,33 +48,26 @@ class Contents:
     Attributes:
         files: The paths that were read.
         format: "pytree" and "torch" store classes and nesting, and "arrays" does not.
-        items: Each place, by its dotted name.
-        repeated: For each copy of a tensor that a later shard overrides, the name of that one.
+        items: Each place, by its dotted name. If that is taken, a number is added to it.
     """
 
     files: list[str]
     format: Literal["pytree", "torch", "arrays"] = "arrays"
     items: dict[str, Item] = field(default_factory=dict)
-    repeated: dict[str, str] = field(default_factory=dict)
-    _uses: Counter[str] = field(default_factory=Counter)
+    _repeats: Counter[str] = field(default_factory=Counter)
 
-    def copy(self) -> "Contents":
-        """Another object with the same items."""
-        return replace(self, items=dict(self.items))
-
-    def add(self, name: str, item: Item) -> str:
-        """Add a place, and return its name, which has a number if another place has that one."""
-        unique = name
+    def add(self, item: Item) -> None:
+        """Add a place."""
+        name = unique = item.name
         while unique in self.items:
-            self._uses[name] += 1
-            unique = f"{name}#{self._uses[name] + 1}"
+            self._repeats[name] += 1
+            unique = f"{name}#{self._repeats[name] + 1}"
         self.items[unique] = item
-        return unique
 
     def add_metadata(self, values: dict[str, Any]) -> None:
         """Add what a file says about itself."""
         for key, value in values.items():
-            self.add(f"{METADATA}.{key}", Item((METADATA, key), value, "metadata"))
+            self.add(Item((METADATA, key), value, "metadata"))
 
 
 class RawFile:
@@ -88,51 +87,49 @@ class RawFile:
         return f"{os.path.getsize(self._path):,} bytes of unknown format"
 
 
+def _children(value: Any) -> list[tuple[Any, Any]] | None:
+    """The keys and values of a dict, a list or a tuple. A Counter is one value, as it is saved."""
+    if isinstance(value, dict) and type(value) is not Counter:
+        return [(MappingKey(key), child) for key, child in dict.items(value)]
+    if isinstance(value, (list, tuple)):
+        return [(SequenceKey(index), child) for index, child in enumerate(value)]
+    return None
+
+
 class _Flattener:
     """Adds each place of a tree of dicts, lists and tuples to a file's contents."""
 
     def __init__(self, contents: Contents, extras: dict[Any, dict[str, Any]]) -> None:
         self.contents = contents
         self.extras = extras
-        self.above: list[tuple[str, Any]] = []  # the name and the object at each level
-        self.open: dict[int, str] = {}  # the same, by id
+        self.ancestors: dict[int, Any] = {}  # by id, from the root down
 
     def visit(self, obj: Any, path: list[Any]) -> Branches | None:
-        while len(self.above) > len(path):
-            _, closed = self.above.pop()
-            del self.open[id(closed)]
+        while len(self.ancestors) > len(path):
+            self.ancestors.popitem()
         keys = tuple([key.idx if type(key) is SequenceKey else key.key for key in path])
-        name = str(keys[-1]) if keys else ""
-        if len(keys) > 1:
-            parent, _ = self.above[-1]
-            name = f"{parent}.{name}"
         if type(obj) is _Bookkeeping:
-            self.contents.add(name, Item(keys, obj.value, "bookkeeping"))
+            self.contents.add(Item(keys, obj.value, "bookkeeping"))
             return None
-        if id(obj) in self.open:
-            levels = len(self.above) - list(self.open).index(id(obj))
-            self.contents.add(name, Item(keys, f"<the object {levels} levels up>"))
+        if id(obj) in self.ancestors:
+            levels = len(self.ancestors) - list(self.ancestors).index(id(obj))
+            self.contents.add(Item(keys, f"<the object {levels} levels up>"))
             return None
-        value, cls, own = self.describe(obj, path)
-        if "_metadata" in own:
-            own["_metadata"] = _Bookkeeping(own["_metadata"])
-        branches: list[Any] = [(MappingKey(key), child) for key, child in own.items()]
-        if isinstance(value, dict) and type(value) is not Counter:
-            branches[:0] = [(MappingKey(key), child) for key, child in dict.items(value)]
-        elif isinstance(value, (list, tuple)):
-            branches[:0] = [(SequenceKey(index), item) for index, item in enumerate(value)]
+        value, cls, extras = self.describe(obj, path)
+        if "_metadata" in extras:
+            extras["_metadata"] = _Bookkeeping(extras["_metadata"])
+        children = _children(value)
+        branches = list(children or ())
+        branches += [(MappingKey(key), child) for key, child in extras.items()]
+        if children is None:
+            self.contents.add(Item(keys, value, "value", cls))
+        elif all(type(child) is _Bookkeeping for _, child in branches):
+            self.contents.add(Item(keys, value, "empty", cls))
         else:
-            name = self.contents.add(name, Item(keys, value, "value", cls))
-            return self._open(name, obj, branches)
-        has_children = any(type(child) is not _Bookkeeping for _, child in branches)
-        item = Item(keys, value, "container" if has_children else "empty", cls)
-        return self._open(self.contents.add(name, item), obj, branches)
-
-    def _open(self, name: str, obj: Any, branches: list[Any]) -> Branches | None:
+            self.contents.add(Item(keys, value, "container", cls))
         if not branches:
             return None
-        self.above.append((name, obj))
-        self.open[id(obj)] = name
+        self.ancestors[id(obj)] = obj
         return [key for key, _ in branches], [child for _, child in branches]
 
     def describe(self, obj: Any, path: list[Any]) -> tuple[Any, str, dict[Any, Any]]:
@@ -225,9 +222,10 @@ def _read_shards(path: str) -> Contents:
         for name, item in contents.items.items():
             if item.role in ("container", "bookkeeping"):
                 continue
-            if name in whole.items:
-                label = f"{name} (in {origins[name]})"
-                whole.repeated[whole.add(label, whole.items[name]._replace(path=(label,)))] = name
+            earlier = whole.items.get(name)
+            if earlier is not None and tree_diff(earlier.value, item.value, check_library=False):
+                # transformers loads the later one, but both are stored.
+                whole.add(earlier._replace(path=(f"{name} (in {origins[name]})",)))
             whole.items[name] = item
             origins[name] = os.path.basename(shard)
         for key, value in own_metadata.items():

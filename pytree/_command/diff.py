@@ -57,12 +57,15 @@ def _paired_names(left: Side, right: Side) -> list[tuple[str | None, str | None]
 
 
 def _descend(pair: _Pair, at: str) -> None:
-    """Keep what is under a name. A file without it stays whole if it has the names from there."""
+    """Keep what is under a name. Bare weights, against the same in a wrapper, stay whole."""
     sides = [contents for contents in (pair.left, pair.right) if contents is not None]
     parts = [under(contents, at) for contents in sides]
-    inside = {name for part in parts for name in part if name}
+    # A name that the wrapped file has outside its wrapper too says nothing about bare weights.
+    wrapped: set[str] = set()
     for contents, part in zip(sides, parts, strict=True):
-        if not part and inside & contents.items.keys():
+        wrapped |= part.keys() - contents.items.keys() - {""}
+    for contents, part in zip(sides, parts, strict=True):
+        if not part and wrapped & contents.items.keys():
             pair.notes.append(f"{contents.files[0]} has no {at!r}, so all of it was compared")
         else:
             contents.items = part

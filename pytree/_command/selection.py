@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from .._checkpoint.file import file_name, require
 from .._names.dotted import select_names
 from .._names.places import near_matches
 from .._text import count, listed, printable
-from .contents import Contents, read_all
+from .contents import Contents, Item, read_all
 
 
 class Selection(NamedTuple):
@@ -119,20 +119,20 @@ def open_sides(paths: Sequence[str], selection: Selection) -> tuple[list[Side], 
     wanted = [(side.path_of(name), side.is_folder) for side in sides for name in side.names]
     found = read_all(wanted)
     for side in sides:
-        # Copies, since a selection changes them, and both sides may be one file.
-        side.contents = {name: found[side.path_of(name)].copy() for name in side.names}
+        # Copies, since a selection replaces their items, and both sides may be one file.
+        side.contents = {name: replace(found[side.path_of(name)]) for name in side.names}
     return sides, selection
 
 
-def under(contents: Contents, at: str) -> dict[str, Any]:
+def under(contents: Contents, at: str) -> dict[str, Item]:
     """The items at a dotted name and below it, named from there."""
     depth = at.count(".") + 1
-    found = {}
-    for name, item in contents.items.items():
-        if name == at or name.startswith(f"{at}."):
+    found = Contents(contents.files)
+    for item in contents.items.values():
+        if f"{item.name}.".startswith(f"{at}."):
             _, rest = split_path(item.path, depth)
-            found[name[len(at) + 1 :]] = item._replace(path=rest)
-    return found
+            found.add(item._replace(path=rest))
+    return found.items
 
 
 def _subfolder_hint(names: Sequence[str], sides: list[Side], option: str) -> str:
@@ -149,7 +149,7 @@ def resolve_at(at: str, sides: list[Side]) -> str:
     for name in (at, ".".join([key or attribute for key, attribute in parts]) or at):
         if any(under(contents, name) for contents in every):
             return name
-    names = {name for contents in every for name in contents.items}
+    names = {item.name for contents in every for item in contents.items.values()}
     for name in list(names):
         while "." in name:
             name = name.rpartition(".")[0]
@@ -164,7 +164,7 @@ def select(sides: list[Side], selection: Selection) -> None:
     every = [contents for side in sides for contents in side.contents.values()]
     if not (selection.include or selection.exclude):
         return
-    names = list({name: None for contents in every for name in contents.items})
+    names = list({item.name: None for contents in every for item in contents.items.values()})
     try:
         chosen = set(select_names(names, selection.include or None, selection.exclude or None))
     except KeyError as error:
@@ -172,7 +172,7 @@ def select(sides: list[Side], selection: Selection) -> None:
         hint += _subfolder_hint(selection.exclude, sides, "--exclude")
         raise ValueError(error.args[0] + hint) from None
     for contents in every:
-        contents.items = {name: item for name, item in contents.items.items() if name in chosen}
+        contents.items = {key: item for key, item in contents.items.items() if item.name in chosen}
     roles = {item.role for contents in every for item in contents.items.values()}
     if not roles & {"value", "empty", "metadata"}:
         raise ValueError("--include and --exclude leave nothing.")

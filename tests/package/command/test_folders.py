@@ -45,7 +45,7 @@ def test_shards_equal_one_file_and_the_output_names_them():
     assert differences("a/model.safetensors b") == differences(f"a b/{INDEX}") == []
 
 
-@pytest.mark.parametrize("name", ["2_Dense/model.safetensors", "x/y/ema.safetensors", "weights"])
+@pytest.mark.parametrize("name", ["2_Dense/model.safetensors", "x/.y/ema.safetensors", "weights"])
 def test_every_file_counts(name):
     write(f"a/{name}", {"w": np.ones(1)})
     assert rows("a b") == [(name, "", "missing")] and rows("b a") == [(name, "", "extra")]
@@ -79,7 +79,7 @@ def test_a_file_of_an_unknown_format_is_compared_as_bytes():
     assert rows("a b") == [("model.onnx", "", "value")]
 
 
-def test_other_files_are_named_and_hidden_ones_left_out():
+def test_other_files_are_named_and_those_of_tools_left_out():
     for folder in "ab":
         Path(folder, "config.json").write_text(json.dumps({"name": folder}))
         Path(folder, "README.md").write_text("the same")

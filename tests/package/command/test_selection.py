@@ -68,3 +68,16 @@ def test_a_group_tells_of_its_structure_and_is_not_swamped_by_a_count():
         ("x", "value", None),
     ]
     assert rows[0]["detail"].startswith("2 value, 1 missing")
+
+
+@pytest.mark.parametrize("option", ["--at a.b", "--include a.b", "--at 1", "--include 1"])
+def test_a_name_chooses_every_place_that_has_it(option):
+    for file, value in (("one", 1), ("two", 2)):
+        pytree.save({"a": {"b": 0}, "a.b": value, 1: [0], "1": [value]}, file)
+    assert run(f"diff one two {option}")[0] == 1
+
+
+def test_a_part_that_is_gone_is_not_taken_for_bare_weights():
+    pytree.save({"w": 1, "ema": {"w": 1}}, "one")
+    pytree.save({"w": 1}, "two")
+    assert differences("one two --at ema") == [("w", "missing")]
