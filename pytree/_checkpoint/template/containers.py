@@ -1,5 +1,6 @@
 """A container of the template's class, with the children and attributes that were saved."""
 
+from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any
 
 from ..._classes.fields import FieldsDef
@@ -64,10 +65,21 @@ class ContainerPlan:
         arity = len(objects) - len(self.attribute_names)
         built = self.nodedef.unflatten(objects[:arity], self.context)
         if self.kept_attributes:
-            attach(built, self.kept_attributes)
+            attach(built, self._rebound(objects))
         if self.attribute_names:
             set_attributes(built, dict(zip(self.attribute_names, objects[arity:], strict=True)))
         return built
+
+    def _rebound(self, objects: list[Any]) -> dict[str, Any]:
+        """`kept_attributes`, in which a method of one of the parts is that of the loaded part."""
+        pairs = zip(self.parts, objects, strict=True)
+        loaded = {id(part.obj): new for part, new in pairs if isinstance(part, Wanted)}
+        kept = dict(self.kept_attributes)
+        for name, value in kept.items():
+            is_method = isinstance(value, (MethodType, BuiltinMethodType, MethodWrapperType))
+            if is_method and id(value.__self__) in loaded:
+                kept[name] = getattr(loaded[id(value.__self__)], value.__name__)
+        return kept
 
     def _saved_children(self) -> list[tuple[Any, Any]]:
         """The children of a class whose own context says what they are, each with its key."""

@@ -176,14 +176,17 @@ def test_a_template_gives_the_code_that_save_left_out(file):
             self.position = position
             self.hook = abs
             self.where = self._where
+            self.log = [position]
+            self.record = self.log.append
 
         def _where(self):
             return self.position
 
-    with pytest.warns(UserWarning, match=r"2 attributes.*\.hook, \.where"):
+    with pytest.warns(UserWarning, match=r"3 attributes.*\.hook, \.record, \.where"):
         pytree.save(Buffer(W, 7), file)
     loaded = pytree.load(file, like=Buffer(ZEROS, 0))
-    assert loaded.hook is abs and loaded.where() == 7
+    loaded.record(8)
+    assert loaded.hook is abs and loaded.where() == 7 and loaded.log == [7, 8]
 
 
 def test_one_object_in_two_places_stays_one(file):
