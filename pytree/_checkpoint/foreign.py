@@ -94,6 +94,8 @@ def _refusal(error: Exception) -> str:
     named = re.search(r"GLOBAL (\S+)", text)
     if named:
         return f"it would run {named[1]}"
+    if "Tensor subclass" in text or "__torch_dispatch__" in text:
+        return "it holds a subclass of Tensor, which cannot be read without running its code"
     if "Unsupported operand" in text:
         return "it is damaged, or was saved with a pickle_protocol that torch cannot read safely"
     if "WeightsUnpickler error:" in text:

@@ -78,7 +78,7 @@ def assert_close(
     Floats are close if ``abs(actual - expected) <= atol + rtol * abs(expected)``, with the
     defaults and the verdicts of ``torch.testing.assert_close``, for torch, NumPy and JAX alike.
     Integers and bools must be equal, whatever the tolerances. An array with no values, such as a
-    meta tensor, fails. Devices and sparse layouts do not count.
+    meta tensor, fails.
 
     Mappings match by key and sequences by position, whatever their classes. Any other two objects
     must be of one class, and are compared by their fields, registered or not.
@@ -102,7 +102,7 @@ def assert_close(
         equal_nan: If true, NaN matches NaN. By default any NaN fails.
         check_dtype: If false, numbers of two dtypes are compared, with the looser tolerance.
         check_library: If false, torch, NumPy and JAX arrays are compared with each other, and
-            one with no axes with a Python number.
+            one with no axes with a Python number. So are tensors on two devices or in two layouts.
 
     Raises:
         AssertionError: The trees are not close. The message is the table of a :class:`Diff`.

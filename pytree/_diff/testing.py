@@ -15,6 +15,7 @@ from .arrays import is_float
 from .chunks import cast
 from .leaves import NUMBER_DTYPES, Leaves
 from .opaque import HERE
+from .result import Difference
 from .tolerance import Tolerance, check_tolerances, module_of
 from .trees import Comparison, Found, Pair, other_type
 
@@ -133,6 +134,16 @@ class _CloseComparison(Comparison):
         if self.leaves.check_dtype and len(kinds) > 1:
             return [(HERE, other_type(left, right))]
         return [(HERE, self.leaves.numbers(left, right))]
+
+    def compare_arrays(self, pair: Pair) -> Found:
+        left, right, _ = pair
+        found = super().compare_arrays(pair)
+        are_tensors = info.library(left) == info.library(right) == "torch"
+        if are_tensors and self.check_library and not any(row for _, row in found):
+            for ours, theirs in ((left.device, right.device), (left.layout, right.layout)):
+                if ours != theirs:
+                    return [(HERE, Difference((), "type", left, right, f"{ours} vs {theirs}"))]
+        return found
 
     def tensor_attributes(self, pair: Pair) -> Found:
         return []

@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from command_line import differences, run, shown
 from helpers import run_python
+from torch.testing._internal.two_tensor import TwoTensor
 
 import pytree
 
@@ -137,6 +138,18 @@ def test_a_file_that_cannot_be_read_gets_a_cause_of_ours(fault):
         os.truncate("a.pt", 500)
     status, _, errors = run("show a.pt")
     assert status == 2 and errors.startswith("pytree: Cannot load a.pt: it is") and fault in errors
+
+
+class Image(torch.Tensor):
+    pass
+
+
+def test_a_subclass_of_tensor_is_refused_as_such():
+    one = torch.ones(1)
+    for tensor in (one.as_subclass(Image), TwoTensor(one, one)):
+        torch.save([tensor], "a.pt")
+        status, _, errors = run("show a.pt")
+        assert status == 2 and "it holds a subclass of Tensor" in errors
 
 
 def test_an_old_torch_is_refused(monkeypatch):

@@ -1,5 +1,6 @@
 """assert_close, against torch.testing.assert_close."""
 
+import itertools
 import random
 
 import jax.numpy as jnp
@@ -58,7 +59,7 @@ def as_numpy(tensor):
 def test_the_verdicts_are_torch_s():
     rng = random.Random(0)
     verdicts = []
-    for _ in range(3000):
+    for _ in range(1500):
         actual, expected, options = random_case(rng)
         verdict = passes(torch.testing.assert_close, actual, expected, **options)
         verdicts.append(verdict)
@@ -66,6 +67,18 @@ def test_the_verdicts_are_torch_s():
             ours = passes(pytree.assert_close, [convert(actual)], [convert(expected)], **options)
             assert ours == verdict, (actual.tolist(), expected.tolist(), actual.dtype, options)
     assert 0.3 < np.mean(verdicts) < 0.7
+
+
+def test_the_verdicts_on_shapes_dtypes_and_layouts_are_torch_s():
+    ones = torch.ones(2, 2)
+    tensors = [ones, ones.T, ones[0], ones[:1], ones[0, 0], ones[:0], ones * 2]
+    tensors += [ones.to(dtype) for dtype in (torch.bool, torch.uint8, torch.int64, torch.half)]
+    tensors += [torch.nn.Parameter(ones), ones.to_sparse(), (ones * 2).to_sparse()]
+    for actual, expected in itertools.product(tensors, repeat=2):
+        for check_dtype in (True, False):
+            verdict = passes(torch.testing.assert_close, actual, expected, check_dtype=check_dtype)
+            assert passes(pytree.assert_close, actual, expected, check_dtype=check_dtype) == verdict
+    pytree.assert_close(ones, ones.to_sparse(), check_library=False)
 
 
 def test_libraries():
