@@ -13,7 +13,8 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinxcontrib.mermaid import mermaid
 
-UNSEARCHED = (nodes.raw, nodes.Invisible, nodes.system_message, addnodes.toctree, mermaid)
+CONTENTS = (nodes.topic, addnodes.toctree)
+UNSEARCHED = (nodes.raw, nodes.Invisible, nodes.system_message, mermaid, *CONTENTS)
 
 
 @dataclass
@@ -83,7 +84,8 @@ class Collector:
         elif isinstance(node, (nodes.literal_block, nodes.doctest_block)):
             passage.code.append(node.astext())
         elif isinstance(node, nodes.paragraph):
-            passage.text.append(_plain(node))
+            if not re.match(r"Next[:,]", node.astext()):  # that is about another page
+                passage.text.append(_plain(node))
         elif not isinstance(node, (nodes.thead, addnodes.seealso)):
             self.visit_all(node.children, passage)
 

@@ -11,7 +11,7 @@ from sphinxcontrib.mermaid import mermaid
 
 logger = logging.getLogger(__name__)
 
-UNSEEN = (nodes.Invisible, nodes.system_message, addnodes.toctree)
+UNSEEN = (nodes.Invisible, nodes.system_message, nodes.topic, addnodes.toctree)
 
 
 def _link(text, target, url):

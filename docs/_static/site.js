@@ -16,6 +16,7 @@ function fitRegions(root) {
   // Wrapping would scramble a table, which is known by the rule under its head.
   for (const output of root.querySelectorAll(".output pre")) {
     output.classList.toggle("aligned", /^-+(  +-+)+$/m.test(output.textContent));
+    output.classList.toggle("indented", /^ /m.test(output.textContent));
   }
 }
 

@@ -17,8 +17,8 @@ VIEWS = {
     "phone": ("light", {"width": 360, "height": 740}),
     "dark": ("dark", DESKTOP),
 }
-CUT_DIAGRAMS = """[...document.querySelectorAll(".mermaid")]
-    .filter(box => box.scrollWidth > box.clientWidth).length"""
+CUT_OFF = """selector => [...document.querySelectorAll(selector)]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => box.textContent)"""
 
 
 @functools.cache
@@ -48,6 +48,7 @@ def test_page(name, visit, site):
             page.screenshot(path=SITE.parent / "screenshots" / picture, full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0, view
         assert page.locator(".mermaid svg[aria-roledescription=error]").count() == 0, view
-        assert page.evaluate(CUT_DIAGRAMS) == 0, view
+        whole = ".mermaid" if view == "phone" else ".mermaid, .cell_output :is(pre, .text_html)"
+        assert page.evaluate(CUT_OFF, whole) == [], view
         if view == "light" or not os.environ.get("CI"):  # it takes seconds for each view
             assert serious_faults(page) == [], view
