@@ -166,3 +166,11 @@ def test_the_download_and_the_copy_buttons_have_the_edits(visit):
     assert second["source"] == TEXT
     assert not any(one["outputs"] for one in [second, *rest])
     assert rest[-3]["source"] == "# Your answer 2\n'my answer'"
+
+
+def test_a_notebook_that_does_not_download_says_so(visit):
+    page = open_without_python(visit("playground.html", errors_allowed=True))
+    write(page, "Cell 2", TEXT)
+    page.route("**/*.ipynb", lambda route: route.abort())
+    page.get_by_role("link", name="Download it").click()
+    expect(status(page)).to_contain_text("The notebook did not download. Check your connection")

@@ -3,6 +3,7 @@
 from editing import (
     MARKUP,
     SLOW,
+    box,
     cell,
     code,
     open_editor,
@@ -121,8 +122,9 @@ raise SystemExit({MARKUP!r})"""
 
 def test_an_exercise_says_whether_an_answer_is_right(visit):
     page = visit("tutorials/key-paths.html")
-    press(page, "Write your answer 1")
     answer = "Your answer 1"
+    cell(page, answer).locator("pre").click()
+    expect(box(page, answer)).to_be_focused(timeout=SLOW)
     right = "[k for k, v in pytree.tree_to_dict(params).items() if len(v.shape) > 1]"
 
     _, verdict, table = run(page, answer, '["layers.0.weight", "scale"]')

@@ -144,6 +144,7 @@ class Answer extends Cell {
     super(root, `Your answer ${number}`, "", solution.above);
     this.solution = solution.original;
     this.identity = `answer to ${solution.original}`;
+    this.pre.onclick = () => this.emit("open"); // it looks like a place to type
     this.addCopyButton(`answer-${number}-code`);
     this.decorate();
   }
