@@ -23,22 +23,22 @@ extensions = [
     "sphinx_llms_txt",
     "sphinxcontrib.mermaid",
     # Ours, in _ext.
-    "api",
-    "api_index",
-    "cells",
-    "command",
     "diagrams",
-    "downloads",
     "editor",
-    "executed",
     "figures",
     "install",
-    "limits",
-    "links",
-    "outside",
+    "notebooks.cells",
+    "notebooks.downloads",
+    "notebooks.executed",
+    "notebooks.shell",
     "passages",
-    "shell",
-    "signatures",
+    "reference.api",
+    "reference.api_index",
+    "reference.command",
+    "reference.limits",
+    "reference.links",
+    "reference.outside",
+    "reference.signatures",
 ]
 
 # The build is a test. Each of these, with -W and -E, makes one kind of fault fail it.
@@ -72,7 +72,7 @@ llms_txt_uri_template = "{base_url}{docname}.html" if html_baseurl else "{docnam
 llms_txt_full_file = False  # it would join the sources, which have no docstrings and no outputs
 
 add_module_names = False
-autodoc_typehints = "none"  # _ext/signatures.py writes them
+autodoc_typehints = "none"  # _ext/reference/signatures.py writes them
 autodoc_member_order = "groupwise"
 python_maximum_signature_line_length = 72
 toc_object_entries_show_parents = "hide"

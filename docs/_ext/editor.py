@@ -9,7 +9,7 @@ import examples
 import exercises
 import nbformat
 from docutils import nodes
-from executed import needs, notebook
+from notebooks.executed import needs, notebook
 from sphinx.util import logging
 
 logger = logging.getLogger(__name__)

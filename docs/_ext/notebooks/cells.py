@@ -3,7 +3,8 @@
 import html
 
 from docutils import nodes
-from executed import notebook
+
+from notebooks.executed import notebook
 
 
 def fold_label(metadata):
@@ -31,5 +32,5 @@ def show_cells(app, doctree):
 
 
 def setup(app):
-    app.connect("doctree-read", show_cells, priority=900)
+    app.connect("doctree-read", show_cells, priority=890)  # before the editor marks them
     return {"parallel_read_safe": True}

@@ -3,10 +3,10 @@
 import inspect
 import re
 
-from links import first_uses
 from sphinx.util import logging
 
 import pytree
+from reference.links import first_uses
 
 logger = logging.getLogger(__name__)
 

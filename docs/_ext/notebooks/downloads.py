@@ -4,13 +4,13 @@ from pathlib import Path
 
 import install
 import nbformat
-import plain_markdown
-import shell
-from cells import fold_label
 from docutils import nodes
 from editor import editable
-from executed import needs, notebook
 from sphinx.util.osutil import relative_uri
+
+from notebooks import plain_markdown, shell
+from notebooks.cells import fold_label
+from notebooks.executed import needs, notebook
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 

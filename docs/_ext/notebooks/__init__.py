@@ -1,0 +1,1 @@
+"""Executed pages: running them, showing their cells, and offering them as downloads."""

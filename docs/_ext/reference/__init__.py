@@ -1,0 +1,1 @@
+"""The generated parts of the reference, and the links into and out of it."""
