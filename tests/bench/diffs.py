@@ -132,7 +132,7 @@ def _load_and_compare(a, b):
 
 
 def small_tensors():
-    """Seconds to compare two checkpoints of 10,000 equal tensors, and the command's for 100,000."""
+    """Seconds to compare two checkpoints of 10,000 equal tensors."""
     ways = {"pytree diff": _run_command, "tree_diff": _lazy_diff, "safetensors": _load_and_compare}
     seconds = {}
     costs = {}
@@ -143,12 +143,17 @@ def small_tensors():
         slower = max(times["pytree diff"], times["tree_diff"])
         measure = f"Diff of 10,000 small tensors in {layout} against safetensors and torch.equal"
         costs[measure] = slower / times["safetensors"]
-    with _equal_folders(_LAYOUTS["one file"], 100_000) as folders:
-        calls = {"pytree diff": partial(_run_command, *folders)}
-        large = seconds["100,000 in one file"] = race(calls, rounds=3, clock=time.process_time)
-    growth = large["pytree diff"] / 10 / seconds["one file"]["pytree diff"]
-    costs["pytree diff's time per tensor, 100,000 against 10,000"] = growth
     return {"seconds": seconds, "costs": costs}
+
+
+def diff_growth():
+    """Seconds for the command on 10,000 and on 100,000 equal tensors."""
+    write = _LAYOUTS["one file"]
+    with _equal_folders(write, 10_000) as few, _equal_folders(write, 100_000) as many:
+        calls = {"10000": partial(_run_command, *few), "100000": partial(_run_command, *many)}
+        seconds = race(calls, rounds=5, clock=time.process_time)
+    growth = seconds["100000"] / 10 / seconds["10000"]
+    return seconds | {"costs": {"pytree diff's time per tensor, 100,000 against 10,000": growth}}
 
 
 def command():
