@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -74,19 +76,17 @@ def _calls(count, file):
         "load": partial(pytree.load, file),
         "load with like=": partial(pytree.load, file, like=state),
         "load from a tree": partial(pytree.load, pytree.load_lazy(file), like=state),
-        "load_lazy": partial(pytree.load_lazy, file),
     }
 
 
 def many_tensors():
-    """Seconds for each tensor of a flat state dict, at 10,000 and at 100,000 tensors."""
+    """CPU seconds for each tensor of a flat state dict, at 10,000 and at 100,000 tensors."""
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 100_000):
-            calls = _calls(count, Path(folder, "state"))
-            with settled():
-                times = race(calls, rounds=1)
-            for name, seconds in times.items():
+            for name, call in _calls(count, Path(folder, "state")).items():
+                with settled():  # one call takes seconds, so it is timed once
+                    seconds = timeit.timeit(call, "gc.enable()", time.process_time, number=1)
                 results.setdefault(name, {})[str(count)] = seconds / count
     worst = max(row["100000"] / row["10000"] for row in results.values())
     label = "Time per tensor to save or load, 100,000 against 10,000, worst"
