@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from ..._text import class_name, clip, listed
+from ..._text import class_name, clip, count, listed
 from ..keys import SequenceKey, where
 from ..nodes import (
     MAX_DEPTH,
@@ -196,7 +196,8 @@ def mismatched(nodes: Nodes, index: int, tree: Any, obj: Any, argument: int) -> 
 def miscounted(nodes: Nodes, given: int) -> NoReturn:
     """Refuse to unflatten the wrong number of leaves."""
     spec = clip(f"TreeSpec({structure_text(nodes)})", 200)
-    raise ValueError(f"Got {given:,} leaves for a spec that has {nodes.count(None):,}: {spec}")
+    got = count(given, "leaf", "leaves")
+    raise ValueError(f"Got {got} for a spec that has {nodes.count(None):,}: {spec}")
 
 
 @untraced()

@@ -106,9 +106,9 @@ def test_a_tokenizer_s_batch_moves_and_keeps_its_words(file):
     moved = pytree.tree_map(lambda x: x.to("meta"), batch)
     assert moved.input_ids.is_meta and moved.word_ids() == [0, 1, 2]
     assert pytree.tree_map(torch.add, batch, other).input_ids.tolist() == [[0, 2, 2]]
-    with pytest.warns(UserWarning, match=r"\['batch'\]\._encodings"):
-        [row] = pytree.tree_diff(again({"batch": batch}, file)["batch"], batch)
-    assert (pytree.keystr(row.path), row.kind) == ("._encodings", "extra")
+    with pytest.raises(TypeError, match=r"\['batch'\]\._encodings.*cannot be stored"):
+        pytree.save({"batch": batch}, file)
+    assert not pytree.tree_diff(again(dict(batch), file), dict(batch))
 
 
 def test_a_cast_output_goes_on_generating():

@@ -141,7 +141,7 @@ def test_an_array_in_a_context():
 def test_not_a_spec_and_the_wrong_count():
     spec = pytree.tree_structure([0] * 5000)
     assert "but got [1]" in message(TypeError, pytree.tree_unflatten, [1], [1])
-    assert "1 leaves for a spec that has 5,000" in message(
+    assert "1 leaf for a spec that has 5,000" in message(
         ValueError, pytree.tree_unflatten, [1], spec
     )
     assert "At ['a']" in message(ValueError, pytree.treespec_dict, {"a": 1})
