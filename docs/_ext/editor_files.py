@@ -22,9 +22,10 @@ DOCS = HERE.parent
 PINS = HERE / "pyodide-wheels.txt"
 NPM = DOCS / "node_modules"
 PYODIDE = NPM / "pyodide"
+LIBRARY = "python_stdlib.zip"
 # The worker imports the first kind, and fetches the second, which it counts for the progress bar.
 MODULES = ["pyodide.mjs", "pyodide.asm.mjs"]
-DATA = ["pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json"]
+DATA = ["pyodide.asm.wasm", LIBRARY, "pyodide-lock.json"]
 
 
 def _fetch_wheels():
@@ -39,6 +40,20 @@ def _fetch_wheels():
         if result.returncode:
             logger.info("Edit and run is off, because pip failed:\n%s", result.stderr)
     return sorted(folder.glob("*.whl"))
+
+
+def _standard_library():
+    """Pyodide's with bytecode, from the cache, or as it came if Node is too old to run Pyodide."""
+    script, plain = HERE / "editor-bytecode.mjs", PYODIDE / LIBRARY
+    digest = hashlib.sha256(script.read_bytes() + plain.read_bytes()).hexdigest()[:12]
+    file = DOCS / ".cache" / digest / LIBRARY
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        result = subprocess.run(["node", script, file], capture_output=True, text=True)
+        if result.returncode:
+            logger.info("Python will start slowly, because Node failed:\n%s", result.stderr[-500:])
+            return plain
+    return file
 
 
 def pack_shell(file):
@@ -81,6 +96,7 @@ def _fill(folder, site):
         return {"missing": "NumPy's wheel for Pyodide"}
     for file in [*wheels, install.wheel(site), *(PYODIDE / name for name in MODULES + DATA)]:
         shutil.copy(file, folder)
+    shutil.copy(_standard_library(), folder)
     pack_shell(folder / "shell.zip")
     _bundle(esbuild, folder / "libraries.js")
     archives = [*sorted(file.name for file in folder.glob("*.whl")), "shell.zip"]

@@ -66,8 +66,6 @@ def test_every_cell_gives_its_built_output(name, visit):
 
     for number in exercises:
         answer = f"Your answer {number}"
-        run(page, answer)
-        assert state(page, answer) == "wrong"
         run(page, answer, code(page, f"Solution {number}"))
         assert state(page, answer) == "right"
 

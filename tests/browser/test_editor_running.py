@@ -127,6 +127,8 @@ def test_an_exercise_says_whether_an_answer_is_right(visit):
     expect(box(page, answer)).to_be_focused(timeout=SLOW)
     right = "[k for k, v in pytree.tree_to_dict(params).items() if len(v.shape) > 1]"
 
+    run(page, answer)
+    assert state(page, answer) == "wrong"
     _, verdict, table = run(page, answer, '["layers.0.weight", "scale"]')
     assert state(page, answer) == "wrong" and verdict[1].startswith("Not yet")
     assert {"[1]", "'layers.1.weight'", "'scale'"} <= set(table)
