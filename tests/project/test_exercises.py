@@ -10,7 +10,7 @@ from nbformat.v4 import new_code_cell
 @pytest.fixture
 def exercises(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs" / "_ext")
-    return importlib.import_module("exercises")
+    return importlib.import_module("editor.exercises")
 
 
 def page(*solutions):

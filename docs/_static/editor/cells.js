@@ -183,7 +183,7 @@ class Example extends Cell {
   }
 }
 
-// Everything on the page that can run, in order. The build marks it: see docs/_ext/editor.py.
+// Everything on the page that can run, in order. The build marks it: see docs/_ext/editor.
 export function findCells() {
   const cells = [];
   let exercises = 0;

@@ -2,7 +2,7 @@
 const folder = new URL("fetched/", import.meta.url);
 let attempts = 0;
 
-// The exports of docs/_ext/editor-libraries.js, once they have arrived.
+// The exports of docs/_ext/editor/libraries.js, once they have arrived.
 export let libraries;
 
 // Loads the editor, and returns the list of Python's files.

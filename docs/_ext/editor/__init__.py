@@ -4,13 +4,12 @@ A page's front matter says `edit_and_run: true` for all its cells, or `edit_and_
 those under the heading "Exercises". Docstring examples need no mark.
 """
 
-import editor_files
-import examples
-import exercises
 import nbformat
 from docutils import nodes
 from notebooks.executed import needs, notebook
 from sphinx.util import logging
+
+from . import examples, exercises, files
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def mark_page(app, doctree):
 def write_files(app, error):
     wanted = any(_runs_code(app.env, docname) for docname in app.env.all_docs)
     if wanted and not error and app.builder.format == "html":
-        editor_files.write(app.outdir)
+        files.write(app.outdir)
 
 
 def add_scripts(app, page, *_):

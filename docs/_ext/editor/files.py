@@ -18,7 +18,7 @@ from sphinx.util import logging
 logger = logging.getLogger(__name__)
 
 HERE = Path(__file__).parent
-DOCS = HERE.parent
+DOCS = HERE.parents[1]
 PINS = HERE / "pyodide-wheels.txt"
 NPM = DOCS / "node_modules"
 PYODIDE = NPM / "pyodide"
@@ -44,7 +44,7 @@ def _fetch_wheels():
 
 def _standard_library():
     """Pyodide's with bytecode, from the cache, or as it came if Node is too old to run Pyodide."""
-    script, plain = HERE / "editor-bytecode.mjs", PYODIDE / LIBRARY
+    script, plain = HERE / "bytecode.mjs", PYODIDE / LIBRARY
     digest = hashlib.sha256(script.read_bytes() + plain.read_bytes()).hexdigest()[:12]
     file = DOCS / ".cache" / digest / LIBRARY
     if not file.exists():
@@ -69,7 +69,7 @@ def pack_shell(file):
 def _bundle(esbuild, file):
     """Make one file of the editor's libraries, with their licences beside it."""
     inputs = file.with_name("inputs.json")
-    command = [esbuild, HERE / "editor-libraries.js", "--bundle", "--minify", "--format=esm"]
+    command = [esbuild, HERE / "libraries.js", "--bundle", "--minify", "--format=esm"]
     command += [f"--outfile={file}", f"--metafile={inputs}"]
     result = subprocess.run(command, cwd=DOCS, capture_output=True, text=True)
     if result.returncode:

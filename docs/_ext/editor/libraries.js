@@ -1,4 +1,4 @@
-// What the page takes from npm. editor_files.py bundles it, and files.js loads it after the click.
+// What the page takes from npm. files.py bundles it, and the page loads it after the click.
 import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
 import { pythonLanguage } from "@codemirror/lang-python";
 import {

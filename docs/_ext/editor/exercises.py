@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from editor_files import pack_shell
+from .files import pack_shell
 
 # Each use is a fresh Python, as in the page. It prints each request's state and outputs.
 DRIVER = """
