@@ -67,7 +67,8 @@ def _no_match(names: Sequence[str], pattern: str, separator: str) -> str:
     # The usual slip is a part of a name, with no star around it.
     wider = f"*{pattern.strip('*')}*"
     similar = _matches(names, wider, separator)
-    hint = f" A pattern must fit a name from its start, as {describe(wider)} would." if similar else ""
+    rule = f" A pattern must fit a name from its start, as {describe(wider)} would."
+    hint = rule if similar else ""
     offer = near_matches(pattern, similar or names) or f" Some names: {describe([*names[:3]])}."
     return f"No name matches {describe(pattern)}.{hint}{offer}"
 

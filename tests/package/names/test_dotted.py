@@ -37,7 +37,7 @@ def test_patterns():
     assert pytree.tree_to_dict(STATE, exclude="*") == {}
     with pytest.raises(KeyError, match=r"'haed.w'.*Did you mean 'head.w'"):
         pytree.tree_to_dict(STATE, include=["*.b", "haed.w"])
-    with pytest.raises(KeyError, match=r"whole name, as '\*ead\*' would"):
+    with pytest.raises(KeyError, match=r"from its start, as '\*ead\*' would"):
         pytree.tree_to_dict(STATE, include="ead")
 
 
