@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -16,20 +16,43 @@ class Backup:
         self.array = array
         self.is_tensor = info.library(array) == "torch"
         self.values = array.clone() if self.is_tensor else array.copy()
-        self.history = array.grad_fn if self.is_tensor else None
+        self.history = self._history()
+
+    def _history(self) -> Any:
+        # Outside autograd, torch refuses to tell it for a view whose base has changed.
+        is_recorded = self.is_tensor and sys.modules["torch"].is_grad_enabled()
+        return self.array.grad_fn if is_recorded else None
+
+    def is_current(self) -> bool:
+        """Whether the array still has these values, or else has other memory now."""
+        array, values = self.array, self.values
+        if array.shape != values.shape or array.dtype != values.dtype:
+            return True
+        is_same = (array == values) | ((array != array) & (values != values))
+        return self._history() is self.history and bool(is_same.all())
 
     def restore(self) -> None:
         """Put the values back. An array that still has them is not written to."""
-        array, values = self.array, self.values
-        if array.shape != values.shape or array.dtype != values.dtype:
-            return  # it has other memory now
-        if self.is_tensor and array.grad_fn is not self.history:
-            array.copy_(values)  # so that autograd, too, forgets the write
-        elif not ((array == values) | ((array != array) & (values != values))).all():
-            if self.is_tensor:
-                array.data.copy_(values.detach())  # which autograd does not count as a write
-            else:
-                array[...] = values
+        if self.is_current():
+            return
+        if not self.is_tensor:
+            self.array[...] = self.values
+        elif self._history() is self.history:
+            self.array.data.copy_(self.values.detach())  # which autograd does not count as a write
+        else:
+            self.array.copy_(self.values)  # so that autograd, too, forgets the write
+
+    def call_on_values(self, call: Callable[[], Any]) -> None:
+        """Call a function while the array has these values. If it writes none, the latest stay."""
+        if self.is_current():
+            call()
+            return
+        latest = Backup(self.array)
+        self.restore()
+        restored = Backup(self.array)
+        call()
+        if restored.is_current():
+            latest.restore()
 
 
 def can_change(value: Any) -> bool:

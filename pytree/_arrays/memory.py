@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -124,6 +125,36 @@ def extent(array: Any) -> tuple[Hashable, int, int] | None:
     reach = [(int(size) - 1) * step for size, step in zip(array.shape, strides, strict=True)]
     first = start + sum([distance for distance in reach if distance < 0])
     return space, first, first + sum(map(abs, reach)) + array.dtype.itemsize
+
+
+def share_elements(array: Any, other: Any) -> bool:
+    """Whether two arrays whose extents meet have an element in common. Without NumPy, they may."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None:
+        return True
+    outlines = []
+    for side in (array, other):
+        (_, start), strides = location(side) or ((None, 0), ())
+        interface = {
+            "data": (start + 64, True),  # never read, but must not be null
+            "shape": tuple(map(int, side.shape)),
+            "strides": strides,
+            "typestr": f"|V{side.dtype.itemsize}",
+        }
+        outlines.append(numpy.asarray(types.SimpleNamespace(__array_interface__=interface)))
+    return bool(numpy.shares_memory(*outlines))
+
+
+def shift(array: Any, other: Any) -> Hashable:
+    """Equal for two pairs of arrays if each element of the first has the same one beside it."""
+    ours, theirs = location(array), location(other)
+    if ours is None or theirs is None or array.shape != other.shape:
+        return identity(array), identity(other)
+    ((_, start), strides), ((space, other_start), other_strides) = ours, theirs
+    size, other_size = array.dtype.itemsize, other.dtype.itemsize
+    if [step * other_size for step in strides] != [step * size for step in other_strides]:
+        return identity(array), identity(other)
+    return space, other.dtype, other_start * size - start * other_size
 
 
 def has_values(array: Any) -> bool:

@@ -148,7 +148,8 @@ class _Batch:
             raise ValueError(
                 f"The lengths differ: {where(first)} has {count(self.length, 'row')}, but "
                 f"{where(path)} has {length:,}. A list of values that are not arrays is a column. "
-                "Keep what belongs to every row out of the batch, or make its numbers a tuple."
+                "Keep what belongs to every row out of the batch. For a column whose items are "
+                "containers, such as lists of words, close those with is_leaf."
             )
 
     def take(self, take: Take, is_one: bool) -> PyTree:
@@ -172,7 +173,7 @@ class _Batch:
         for name in columns:
             self._add_length(len(nodedef.attributes(context)[name]), path, GetAttrKey(name))
 
-        def make(children: list[Any], how: tuple[Take, bool]) -> Any:
+        def make(children: Any, how: Any) -> Any:
             own = _with_rows(nodedef, context, columns, *how) if columns else context
             return nodedef.unflatten(children, own)
 
@@ -206,18 +207,22 @@ class _Batch:
         return value not in self.containers
 
     def _around_columns(self, value: list[Any]) -> list[Any]:
-        """The containers in a list that has only columns and None at its ends, or else nothing.
+        """The containers in a list that has columns and perhaps None at its ends, or else nothing.
 
         Only such a list could have come from tree_stack as a container.
         """
         pending, found = list(value), [value]
         met = ByIdentity()
+        has_column = False
         while pending:
             item = pending.pop()
             own = container(item, self.is_leaf)
             if type(item) is list and item and all(map(is_number, item)):
                 return []
-            if item is None or _is_tuple_of_text(item) or self._is_list_with_a_leaf(item):
+            if _is_tuple_of_text(item) or self._is_list_with_a_leaf(item):
+                has_column = True
+                continue
+            if item is None:
                 continue
             if own is None:
                 return []
@@ -226,7 +231,7 @@ class _Batch:
                 found.append(item)
                 _, children = split(item, own)
                 pending += children
-        return found
+        return found if has_column or not value else []
 
     def _is_list_with_a_leaf(self, value: Any) -> bool:
         items = value if type(value) is list else ()
@@ -234,7 +239,9 @@ class _Batch:
 
 
 def _is_tuple_of_text(value: Any) -> bool:
-    return type(value) is tuple and set(map(type, value)) in ({str}, {bytes})
+    if type(value) is not tuple or not value:
+        return False
+    return all(isinstance(item, (str, bytes)) for item in value)
 
 
 def _with_rows(

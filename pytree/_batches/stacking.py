@@ -11,9 +11,9 @@ from typing import Any
 from .._arrays import info
 from .._core.engine.children import child_keys, match, split
 from .._core.engine.choice import ENGINE, engine
-from .._core.engine.compiling import tracing
-from .._core.engine.walk import Branches, visit_all
-from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree, node_class
+from .._core.engine.compiling import ByIdentity, tracing
+from .._core.engine.walk import visit_all
+from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree
 from .._core.objects import describe, same_value
 from .._core.spec import TreeSpec
 from .._text import error_needing_path
@@ -31,7 +31,7 @@ def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
     - Arrays are stacked by their own library: torch, NumPy or JAX.
     - Numbers become an array, in the library of the tree's first array. If it has none, that is
       torch if torch is imported, and otherwise NumPy. Floats keep 64 bits, except in JAX.
-    - A ``None`` that all the trees have stays ``None``.
+    - A ``None`` that all the trees have stays ``None``, unless it is in a list of nothing else.
     - Anything else becomes a list with one item for each tree: a *column*.
 
     An attribute that is not a child becomes a column if it is a list, or differs among the trees.
@@ -75,9 +75,10 @@ class _NotPlain(Exception):
 def _stack_plain(samples: list[Any]) -> PyTree:
     """The usual case, in which the C engine takes all the trees apart in one call."""
     firsts, spec = engine.flatten(samples[0], None, False, TreeSpec)
-    for node in spec._nodes:
-        if node is not None and node_class(node) not in (dict, list, tuple):
-            raise _NotPlain
+    nodes = [node for node in spec._nodes if node is not None]
+    kinds = {kind if arity else None for kind, arity, _ in nodes}
+    if not kinds <= {dict, list, tuple} or (list in kinds and any(x is None for x in firsts)):
+        raise _NotPlain
     leaves, of_all = engine.flatten(samples, None, False, TreeSpec)
     if of_all._nodes[1:] != tuple(spec._nodes) * len(samples):
         raise _NotPlain
@@ -99,7 +100,18 @@ def _stack_any(samples: list[Any], is_leaf: IsLeaf) -> PyTree:
     steps: list[Step] = []
     sources: list[str | None] = []
 
-    def visit(values: Sequence[Any], path: list[Any]) -> Branches | None:
+    hollow = ByIdentity()  # the containers that have nothing but None at their ends
+
+    def rebuild(values: Any, nodedef: Any, context: Any, children: Any, _: Any) -> Any:
+        if not all(child is None or child in hollow for child in children):
+            return nodedef.unflatten(children, context)
+        # In a batch, a list that holds no column is a column itself.
+        is_list = type(values[0]) is list and children
+        made = list(values) if is_list else nodedef.unflatten(children, context)
+        hollow[made] = None
+        return made
+
+    def visit(values: Any, path: Any) -> Any:
         key, source = path[-1] if path else None, library(values[0])
         nodedef = None if source else container(values[0], is_leaf)
         if nodedef is None:
@@ -108,7 +120,7 @@ def _stack_any(samples: list[Any], is_leaf: IsLeaf) -> PyTree:
             return None
         node, _ = split(values[0], nodedef)
         columns, context = _columns(values, node, nodedef, is_leaf)
-        steps.append((key, len(columns), lambda made, _: nodedef.unflatten(made, context)))
+        steps.append((key, len(columns), partial(rebuild, values, nodedef, context)))
         return child_keys(values[0], node, nodedef), columns
 
     visit_all(samples, visit)
@@ -156,6 +168,8 @@ def _columns(
 
 def _stack_attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
     values: list[Any] = [own.get(name) for own in attributes]
+    if name.startswith("__"):  # a library's bookkeeping, such as which of pydantic's fields are set
+        return set().union(*values) if type(values[0]) is set else values[0]
     if keeps_its_axis(name) and all(type(value) is list for value in values):
         if all(len(value) == 1 for value in values):
             return [value for [value] in values]
@@ -184,7 +198,7 @@ def _stack_leaves(
     if len(classes) == 1 and source:
         return _arrays(values, source)
     if all(map(is_number, values)):
-        return _module(for_numbers).asarray(sys.modules["numpy"].asarray(values))
+        return _converted(sys.modules["numpy"].asarray(values), for_numbers)
     sources = [library(value) for value in values]
     source = next(filter(None, sources), None)
     for number, value in enumerate(values):
@@ -194,8 +208,26 @@ def _stack_leaves(
             raise _differ("kinds of value", values, number or sources.index(source))
     if source is None:
         return list(values)
-    convert = _module(source).asarray
-    return _arrays([convert(value) if is_number(value) else value for value in values], source)
+    like = values[sources.index(source)]
+    return _arrays([_beside(x, like, source) if is_number(x) else x for x in values], source)
+
+
+def _converted(numbers: Any, source: str) -> Any:
+    """A NumPy array in another library. JAX may have only 32 bits, and would wrap integers."""
+    result = _module(source).asarray(numbers)
+    if source == "jax" and numbers.dtype.kind in "iu" and result.tolist() != numbers.tolist():
+        raise error_needing_path(f"The integers do not fit JAX's {result.dtype}.", OverflowError)
+    return result
+
+
+def _beside(number: Any, array: Any, source: str) -> Any:
+    """A number as an array that can be stacked with another."""
+    number = number.item() if info.is_numpy_scalar(number) else number
+    if source != "torch":
+        return _module(source).asarray(number)
+    torch = _module(source)
+    dtype = torch.promote_types(array.dtype, torch.tensor(number).dtype)
+    return torch.tensor(number, dtype=dtype, device=array.device)
 
 
 def _module(source: str) -> Any:
@@ -231,7 +263,7 @@ def _arrays(arrays: Sequence[Any], source: str) -> Any:
 def _shared_memory(tensors: Sequence[Any]) -> Any:
     """In a DataLoader's worker, a tensor to stack into, so that sending it needs no second copy."""
     torch, first = sys.modules["torch"], tensors[0]
-    if torch.utils.data.get_worker_info() is None or type(first) is not torch.Tensor:
+    if tracing() or torch.utils.data.get_worker_info() is None or type(first) is not torch.Tensor:
         return None
     if first.layout != torch.strided or first.is_nested or first.is_quantized or not first.is_cpu:
         return None

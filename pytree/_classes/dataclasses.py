@@ -30,9 +30,9 @@ def register_dataclass(
     """Make an existing dataclass a container, by torch's rules.
 
     Instances are rebuilt by calling the class with keywords, so the constructor makes whatever is
-    not a field. What it does to the fields themselves is undone. Fields that hold ``None`` give no
-    leaf. Fields with ``metadata={"static": True}`` are part of the structure. For a class of your
-    own, prefer :func:`dataclass`.
+    not a field, and every field with ``init=False``. What it does to the other fields is undone.
+    Fields that hold ``None`` give no leaf. Fields with ``metadata={"static": True}`` are part of
+    the structure. For a class of your own, prefer :func:`dataclass`.
 
     Args:
         cls: A dataclass, or any class whose constructor takes ``field_names`` as keywords.

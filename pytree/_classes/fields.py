@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._arrays.backups import undoing_writes
-from .._core.carried import by_key, can_open, split_attributes
+from .._core.carried import by_key, can_open, has_array_inside, opening, split_attributes
 from .._core.engine.children import check_static
 from .._core.engine.compiling import tracing
 from .._core.keys import GetAttrKey
@@ -241,7 +241,13 @@ def _cloned(value: Any) -> Any:
         return type(value)([_cloned(item) for item in value])
     if type(value) in (dict, OrderedDict):
         return type(value)([(key, _cloned(item)) for key, item in value.items()])
-    return value.clone() if is_array(value) and hasattr(value, "clone") else value
+    if is_array(value):
+        return value.clone() if hasattr(value, "clone") else value
+    nodedef = opening(value) if has_array_inside(value) else None
+    if nodedef is None:
+        return value
+    children, context = nodedef.flatten(value)
+    return nodedef.unflatten([_cloned(child) for child in children], context)
 
 
 def _changeable(fields: dict[str, Any]) -> tuple[list[Any], list[Any]]:

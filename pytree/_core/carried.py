@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from .._arrays.libraries import loaded
 from .._text import SCALARS, error_needing_path, name_of
-from .copying import Entangled, attach, detach, is_entangled
+from .copying import Entangled, attach, detach, is_entangled, is_function
 from .engine.compiling import ByIdentity, tracing
 from .keys import GetAttrKey, MappingKey, positions
 from .nodes import Context, Node, NodeDef, Options
@@ -26,7 +26,6 @@ from .objects import (
     contents,
     held_values,
     is_array,
-    is_callable,
     is_data_class,
     is_reachable,
     same_value,
@@ -144,16 +143,14 @@ def split_attributes(
         return {}, values
     arrays = {name: value for name, value in values.items() if has_array_inside(value)}
     rest = {name: value for name, value in values.items() if name not in arrays}
-    rebuilt = _rebuilt([*children, *arrays.values()], values)
-    tangled = [name for name in arrays if is_entangled(arrays[name], obj, rebuilt)]
+    rebuilt = [*children, *arrays.values()]
+    tangled = [name for name in arrays if _holds_stale_part(arrays[name], obj, rebuilt)]
     return arrays, detach(obj, rest, rebuilt) | dict.fromkeys(tangled, Entangled())
 
 
-def _rebuilt(children: list[Any], values: dict[str, Any]) -> list[Any]:
-    """What a map replaces, and so what a function among the attributes must not hold on to."""
-    if not any(is_callable(value) for value in values.values()):
-        return []
-    return [x for x in (*children, *values.values()) if is_array(x) or can_open(type(x))]
+def _holds_stale_part(child: Any, obj: Any, rebuilt: list[Any]) -> bool:
+    """`is_entangled` for a child. Only a function is not to use the others, as any may be tied."""
+    return is_entangled(child, obj, rebuilt if is_function(child) else [])
 
 
 def by_key(
@@ -207,7 +204,7 @@ def _only_refers_back(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
 
 
 def _is_reference(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
-    return not can_open(type(value)) and is_entangled(value, obj, rebuilt)
+    return not can_open(type(value)) and _holds_stale_part(value, obj, rebuilt)
 
 
 class ContainerDef(NodeDef):
@@ -242,7 +239,8 @@ class ContainerDef(NodeDef):
             mirrored = [name for name in own if name in items and own[name] is items[name]]
             if mirrored:
                 layout["mirrored"] = mirrored
-                own = {name: own[name] for name in own if name not in set(mirrored)}
+            for name in mirrored:
+                del own[name]
         arrays, rest = split_attributes(obj, own, [items, *children])
         if arrays:
             layout["array_attributes"] = list(arrays)
@@ -263,9 +261,9 @@ class ContainerDef(NodeDef):
         settings = [name for name in children if name in own and _is_setting(own[name])]
         if settings and has_array_inside(list(children.values())):
             rest.update({name: children.pop(name) for name in settings})
-        rebuilt = _rebuilt([], children)
+        rebuilt = list(children.values())
         for name, value in list(children.items()):
-            if type(value) not in SCALARS and is_entangled(value, obj, rebuilt):
+            if type(value) not in SCALARS and _holds_stale_part(value, obj, rebuilt):
                 is_reference = name in own and _only_refers_back(value, obj, rebuilt)
                 rest[name] = children.pop(name) if is_reference else Entangled()
         layout = {"spread": spread} if spread else {}

@@ -25,6 +25,7 @@ from .objects import (
     held_values,
     is_callable,
     is_data_class,
+    is_module,
     is_reachable,
     is_value,
     set_attributes,
@@ -78,27 +79,30 @@ def _references(value: Any) -> list[Any]:
     return [value.__wrapped__] if hasattr(value, "__wrapped__") else held_values(value)
 
 
-def _leads_to(value: Any, targets: ByIdentity) -> bool:
-    """Whether one of some objects lies within a few references of a value."""
-    layer, seen = [value], ByIdentity()
+def _within_reach(value: Any) -> ByIdentity:
+    """A value, and all that lies within a few references of it."""
+    layer, found = [value], ByIdentity()
     for _ in range(_SEARCH_DEPTH):
         below = []
         for obj in layer:
-            if obj in targets:
-                return True
-            if not looks_like_array(obj) and obj not in seen:
-                seen[obj] = None
+            if obj not in found:
+                found[obj] = None
                 below += [part for part in _references(obj) if type(part) not in _SCALARS]
         layer = below
-    return False
-
-
-def _itself(obj: Any) -> ByIdentity:
-    """An object and its weak proxies, which no search can look into."""
-    found = ByIdentity()
-    for reference in [obj] if tracing() else [obj, *weakref.getweakrefs(obj)]:
-        found[reference] = None
     return found
+
+
+def _arrays_in(values: list[Any]) -> list[Any]:
+    """The arrays among some values, and in their mappings, sequences and records."""
+    pending, arrays, seen = list(values), [], ByIdentity()
+    while pending:
+        obj = pending.pop()
+        if looks_like_array(obj):
+            arrays.append(obj)
+        elif is_data_class(type(obj)) and obj not in seen:
+            seen[obj] = None
+            pending += held_values(obj)
+    return arrays
 
 
 def _can_change(value: Any) -> bool:
@@ -171,7 +175,7 @@ class _Copier:
 def detach(obj: Any, values: dict[str, Any], rebuilt: list[Any]) -> dict[str, Any]:
     """Attributes of an object, with nothing left that leads to it.
 
-    `rebuilt` is its children and what holds them. A function that uses those would be stale.
+    `rebuilt` is its children and what holds them. Anything that uses those would be stale.
     """
     if all(type(value) in _SCALARS for value in values.values()):
         return values
@@ -196,16 +200,26 @@ def detach(obj: Any, values: dict[str, Any], rebuilt: list[Any]) -> dict[str, An
     return found
 
 
+def _is_container(value: Any) -> bool:
+    return is_data_class(type(value)) and (type(value) is not tuple or len(value) > 0)
+
+
+def is_function(value: Any) -> bool:
+    """Whether a value can be called and is no module, which is a leaf in its own right."""
+    return is_callable(value) and not is_module(type(value))
+
+
 def is_entangled(value: Any, obj: Any, rebuilt: list[Any]) -> bool:
-    """Whether sharing a value would tie the copy of an object to the original."""
+    """Whether sharing a value would tie the copy of an object to the original, or to its parts."""
     if not _references(value) and not isinstance(value, weakref.ProxyTypes):
         return False
-    targets = _itself(obj)
-    if is_callable(value):
-        for part in rebuilt:
-            if part is not value:
-                targets[part] = None
-    return _leads_to(value, targets)
+    reached = _within_reach(value)
+    targets = [obj] if tracing() else [obj, *weakref.getweakrefs(obj)]  # no search enters a proxy
+    if is_function(value):
+        targets += [part for part in rebuilt if _is_container(part)]
+    if any(map(looks_like_array, reached.keys())):
+        targets += _arrays_in(rebuilt)
+    return any(target in reached for target in targets)
 
 
 def _is_table(value: Any) -> bool:

@@ -103,7 +103,7 @@ def tree_map_(
 
     Raises:
         ValueError: One of ``rests`` does not match, or has different things at two places that
-            ``tree`` ties. ``func`` has not been called yet.
+            ``tree`` ties or that overlap. ``func`` has not been called yet.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
@@ -347,30 +347,37 @@ def _map_in_place(func: Any, selection: Selection, keep_ties: bool) -> None:
     if conflict is not None:
         _refuse_conflict(selection, *conflict)
     skipped = set(repeats)
-    undo = {row: _undoing(columns[0][row]) for row in overlapping} if overlapping else {}
+    callers = {row: _on_present_values(columns[0][row]) for row in overlapping}
     row = 0
     try:
-        if len(columns) == 1 and not undo:
+        if len(columns) == 1 and not callers:
             for row, leaf in enumerate(columns[0]):
                 if row not in skipped:
                     func(leaf)
             return
         for row, arguments in enumerate(zip(*columns)):  # noqa: B905
-            if row in undo:
-                undo[row]()
-            if row not in skipped:
+            if row in callers:
+                callers[row](functools.partial(func, *arguments))
+            elif row not in skipped:
                 func(*arguments)
     except Exception as error:
         selection.failed(error, row)
         raise
 
 
-def _undoing(array: Any) -> Callable[[], Any]:
-    """A function that gives an array the values that it has now."""
-    if tracing():  # which cannot ask whether they have changed
-        values = array.detach().clone()
-        return lambda: array.detach().copy_(values)
-    return Backup(array).restore if can_change(array) else lambda: None
+def _on_present_values(array: Any) -> Callable[[Callable[[], Any]], Any]:
+    """A way to call a function later, while an array has the values that it has now."""
+    if not tracing():
+        return Backup(array).call_on_values if can_change(array) else lambda call: call()
+    present = array.detach().clone()
+
+    def call_traced(call: Any) -> None:  # a graph cannot branch on values
+        latest = array.detach().clone()
+        array.detach().copy_(present)
+        call()
+        array.detach().copy_(latest.where((array == present).all(), array.detach()))
+
+    return call_traced
 
 
 @untraced(ValueError)

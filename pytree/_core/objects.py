@@ -115,7 +115,8 @@ def attributes(obj: Any) -> dict[str, Any]:
         except AttributeError:
             pass
     if cls.__dictoffset__ and obj.__dict__ is not obj:
-        found.update(obj.__dict__)
+        for name in list(obj.__dict__):  # only so does torch.compile notice a new one
+            found[name] = obj.__dict__[name]
     return {
         name: None if name in layout.hashes else value
         for name, value in found.items()
@@ -163,12 +164,22 @@ def is_reachable(cls: type) -> bool:
     )
 
 
+def _is_traced_plainly(obj: Any, base: Any, method: str) -> bool:
+    """Whether to call an object's method for its base's, which a trace cannot call."""
+    return tracing() and not _overrides(type(obj), base, method)
+
+
+@run_while_tracing
+def _overrides(cls: type, base: type, method: str) -> bool:
+    return getattr(cls, method) is not getattr(base, method)
+
+
 def builtin_items(obj: Any, base: Any) -> Any:
     """The dict or list of items that an object's built-in base holds, or None."""
     if issubclass(base, dict):
         return dict(base.items(obj))
     if base in (list, tuple, deque):
-        return list(obj) if tracing() else list(base.__iter__(obj))
+        return list(obj) if _is_traced_plainly(obj, base, "__iter__") else list(base.__iter__(obj))
     return None
 
 
@@ -179,10 +190,16 @@ def add_items(obj: Any, base: Any, items: Any, maxlen: int | None) -> None:
             base.__setitem__(obj, key, value)
     elif base is deque:
         deque.__init__(obj, items, maxlen)
-    elif base is list and tracing():  # which cannot call a method of list itself
+    elif base is list and _is_traced_plainly(obj, list, "extend"):
         obj.extend(items)
     elif base is list:
         list.extend(obj, items)
+
+
+@run_while_tracing
+def is_module(cls: type) -> bool:
+    """Whether a class is one of torch's modules."""
+    return issubclass(cls, getattr(sys.modules.get("torch.nn"), "Module", ()))
 
 
 def _is_namespace(cls: type) -> bool:
@@ -216,7 +233,7 @@ def is_container_like(obj: Any) -> bool:
 @run_while_tracing
 def is_data_class(cls: type) -> bool:
     """Whether a class is a mapping, a sequence or a record, and not a module or the like."""
-    if issubclass(cls, (*_TEXTS, enum.Enum, getattr(sys.modules.get("torch.nn"), "Module", ()))):
+    if issubclass(cls, (*_TEXTS, enum.Enum)) or is_module(cls):
         return False
     marks = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__")
     is_record = _is_namespace(cls) or any(hasattr(cls, mark) for mark in marks)

@@ -14,7 +14,7 @@ from .engine.children import FlattenedNode, flatten_one_level
 from .engine.choice import engine, python
 from .engine.compiling import ByIdentity, tracing, untraced
 from .nodes import IsLeaf, NodeDef, PyTree
-from .objects import describe, is_array
+from .objects import describe, held_values, is_array
 from .spec import TreeSpec
 
 Test = Callable[[Any], Any]
@@ -208,8 +208,14 @@ def _open(inner: _Inner) -> list[_Inner]:
     return [
         _Inner([column[position] for column in columns], inner, position)
         for position, child in enumerate(flattened.children)
-        if is_array(child) or (type(child) not in SCALARS and can_open(type(child)))
+        if type(child) not in SCALARS and _may_be_or_hold_array(child)
     ]
+
+
+def _may_be_or_hold_array(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):  # a vocabulary is not worth opening
+        return len(held_values(value)) > 0
+    return is_array(value) or can_open(type(value))
 
 
 def matched(value: Any, flattened: FlattenedNode, other: Any) -> list[Any]:

@@ -56,6 +56,30 @@ def _agree(first: Any, second: Any, for_first: Any, for_second: Any) -> bool:
     return same_value(for_first, for_second)
 
 
+def _overlap_conflict(targets: Sequence[Any], column: Sequence[Any], rows: list[int]) -> list[int]:
+    """Two rows whose arrays share an element for which another tree has different things."""
+    spans: list[Any] = [(memory.extent(targets[row]), row) for row in rows]
+    open_spans: list[Any] = []
+    for (space, start, end), row in sorted(spans, key=lambda span: span[0][1]):
+        open_spans = [span for span in open_spans if span[0][2] > start]
+        for (other_space, _, _), other in open_spans:
+            if space != other_space or _alike(targets, column, row, other):
+                continue
+            if memory.share_elements(targets[row], targets[other]):
+                return [row, other]
+        open_spans.append(((space, start, end), row))
+    return []
+
+
+def _alike(targets: Sequence[Any], column: Sequence[Any], row: int, other: int) -> bool:
+    """`_agree` for two arrays that only overlap."""
+    if not (is_array(column[row]) and is_array(column[other])):
+        return same_value(column[row], column[other])
+    if info.elements(column[row]) == 1 and column[row] is column[other]:
+        return True
+    return memory.shift(targets[row], column[row]) == memory.shift(targets[other], column[other])
+
+
 @traced_by_storage(sharing)
 def in_place(columns: Columns) -> InPlace:
     """The plan for changing the first column."""
@@ -67,4 +91,7 @@ def in_place(columns: Columns) -> InPlace:
         for number, column in enumerate(columns[1:], 1):
             if not _agree(targets[first], targets[row], column[first], column[row]):
                 return InPlace((), (), (first, row, number))
+    for number, column in enumerate(columns[1:], 1):
+        if rows := _overlap_conflict(targets, column, overlapping):
+            return InPlace((), (), (min(rows), max(rows), number))
     return InPlace(tuple(repeats), tuple(overlapping), None)

@@ -83,6 +83,10 @@ class ByIdentity:
     def __contains__(self, obj: Any) -> bool:
         return self._key(obj) in self._pairs
 
+    def keys(self) -> list[Any]:
+        """The objects."""
+        return [obj for obj, _ in self._pairs.values()]
+
     def __getitem__(self, obj: Any) -> Any:
         _, value = self._pairs[self._key(obj)]
         return value

@@ -7,6 +7,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pydantic
 import pytest
 import tensordict
 import tokenizers
@@ -230,7 +231,30 @@ def test_a_deep_sample(leaf):
 
 
 def test_a_batch_that_holds_itself():
-    loop = [None]
+    loop = [np.ones(2)]
     loop.append(loop)
     with pytest.raises(RecursionError, match="cycle"):
         tree_index({"x": np.ones(2), "loop": loop}, 0)
+
+
+@pytest.mark.parametrize("item", [None, [], {}, [None]])
+def test_a_column_that_holds_nothing(item):
+    batch = {"x": np.arange(3), "c": [item] * 3}
+    assert tree_index(batch, [2, 0])["c"] == [item] * 2
+    assert tree_unstack(batch)[1]["c"] == item
+
+
+def test_stacking_changes_no_number():
+    assert tree_stack([torch.ones((), dtype=torch.float64), 0.1])[1] == 0.1
+    assert tree_stack([torch.ones((), dtype=torch.uint8), 300])[1] == 300
+    with pytest.raises(OverflowError, match=r"At \['id'\]"):
+        tree_stack([{"x": jnp.ones(1), "id": np.int64(2**40)}])
+
+
+def test_a_stacked_pydantic_model_knows_what_is_set():
+    class Sample(pydantic.BaseModel):
+        x: object
+        tag: str = "a"
+
+    batch = tree_stack([Sample(x=1), Sample(x=2, tag="b")])
+    assert batch.model_fields_set == {"x", "tag"} and batch.tag == ["a", "b"]

@@ -1,5 +1,6 @@
 """Attributes, selectors and ties give the eager result under torch.compile, in one graph."""
 
+import dataclasses
 import functools
 
 import pytest
@@ -112,3 +113,51 @@ def test_a_model_s_own_state_inside_the_graph():
     before = model[0].weight.clone()
     first, second = compiled(halve)[0](torch.ones(()))
     assert first is second and torch.equal(first, before / 2)
+
+
+def test_a_new_attribute_makes_a_new_graph():
+    class Items(dict):
+        pass
+
+    run, _ = compiled(lambda tree: pytree.tree_map_only(torch.Tensor, torch.neg, tree))
+    batch = Items(a=torch.ones(1))
+    run(batch)
+    batch.mask = torch.ones(1)
+    assert run(batch).mask == -1
+
+
+def test_a_constructor_changes_no_record_among_its_fields():
+    @dataclasses.dataclass
+    class Inner:
+        x: torch.Tensor
+
+    @pytree.register_dataclass
+    @dataclasses.dataclass
+    class Outer:
+        inner: Inner
+
+        def __post_init__(self):
+            self.inner.x = self.inner.x / 2
+
+    run, _ = compiled(lambda tree: pytree.tree_map(lambda x: x, tree).inner.x + 0)
+    assert run(Outer(Inner(torch.ones(1)))) == 0.5
+
+
+def test_a_list_s_own_methods_never_run():
+    class Backwards(list):
+        def __iter__(self):
+            return reversed(self)
+
+    run, _ = compiled(lambda tree: pytree.tree_map_only(torch.Tensor, torch.neg, tree))
+    with pytest.raises(torch._dynamo.exc.TorchDynamoException):
+        run(Backwards([torch.ones(1), torch.zeros(1)]))
+
+
+def test_batches():
+    def function(rows):
+        batch = pytree.tree_stack(rows)
+        return pytree.tree_index(batch, slice(1, None)), pytree.tree_unstack(batch)
+
+    rows = [{"x": torch.rand(2), "id": name, "n": 1} for name in "abc"]
+    run, _ = compiled(function)
+    pytree.assert_close(run(rows), function(rows))

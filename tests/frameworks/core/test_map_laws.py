@@ -1,5 +1,7 @@
 """What holds for every map with no option set, over real classes."""
 
+import argparse
+
 import numpy as np
 import pytest
 import torch
@@ -103,3 +105,27 @@ def test_what_a_selector_leaves_alone(make):
         assert pytree.tree_map(pytree.map_only(selector)(fail), [obj], is_leaf=is_leaf)[0] is obj
     assert pytree.tree_map_only(type(obj), id, [obj]) == [id(obj)]
     assert pytree.tree_leaves([obj])[0] is obj
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda w: torch.distributions.Normal(w, torch.ones(1)),
+        lambda w: torch.optim.SGD([w], lr=1.0),
+        lambda w: lambda: w.sum(),
+        lambda w: [w.sum],
+    ],
+)
+def test_an_attribute_that_uses_a_child_is_refused(use):
+    w = torch.ones(1)
+    tree = noted({"layer": [w]}, use(w))
+    with pytest.raises(TypeError, match="'b' leads back to the original"):
+        pytree.tree_map(lambda x: x, tree)
+
+
+def test_a_record_may_hold_a_module_beside_its_parts():
+    model = torch.nn.Linear(1, 1)
+    model.config = {"layers": 1}
+    state = argparse.Namespace(model=model, config=model.config, weight=model.weight)
+    result = pytree.tree_map_only(torch.Tensor, torch.Tensor.double, state)
+    assert result.model is model and result.weight.dtype == torch.float64

@@ -103,3 +103,26 @@ def test_tensors_over_overlapping_parts_of_one_numpy_array():
     data = np.ones(4)
     pytree.tree_map_(lambda x: x.mul_(0.5), [torch.from_numpy(data[n : n + 3]) for n in (0, 1)])
     assert data.tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize("xp", [torch, np])
+def test_overlapping_views_beside_other_trees(xp):
+    def add(x, y):
+        x += y
+
+    flat, steps = xp.zeros(4), xp.arange(4.0)
+    for others in ([1, 5], [xp.ones(3), xp.ones(3)], [steps[:3], steps[:3]]):
+        with pytest.raises(ValueError, match=r"\[0\] and \[1\]"):
+            pytree.tree_map_(add, [flat[:3], flat[1:]], others)
+    pytree.tree_map_(add, [flat[:3], flat[1:]], [steps[:3], steps[1:]])
+    pytree.tree_map_(add, [flat[:3], flat[1:]], [1, 1])
+    pytree.tree_map_(add, [flat[::2], flat[1::2]], [10, 20])
+    assert flat.tolist() == [11, 22, 13, 24]
+
+
+def test_passing_over_a_view_keeps_what_was_written_to_another():
+    flat = torch.nn.Parameter(torch.ones(4))
+    with torch.no_grad():
+        pytree.tree_map_(lambda x: len(x) == 2 and x.mul_(0.5), [flat[:2], flat])
+        pytree.tree_map_(lambda x: x.mul_(2), [flat, flat[:2]])
+    assert flat.tolist() == [1, 1, 2, 2]
