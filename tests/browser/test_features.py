@@ -139,7 +139,7 @@ def test_no_row_of_a_migration_table_is_wider_than_a_phone(visit):
 
 def test_solutions_are_folded_until_asked_for(visit):
     page = visit("tutorials/specs.html")
-    outputs = page.locator("#exercises .cell_output")
+    outputs = page.locator("#exercises details .cell_output")
     assert outputs.count() > 1
     expect(outputs.first).to_be_hidden()
     page.locator("#exercises summary").first.click()
