@@ -60,7 +60,8 @@
     "security secure untrusted malicious",
     "safe safety",
     "mismatch differ",
-    "count number size",
+    "count number num size",
+    "unflatten rebuild reconstruct",
     "hugging huggingface transformers hf",
     "torch pytorch",
   ];

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)  # a busy machine may take seconds to scroll a long page
 
-# Once Mermaid has replaced each diagram's source, or its error, with a picture, the editor has added
-# its buttons, and nothing moves.
+# Once Mermaid has replaced each diagram's source, or its error, with a picture, the editor has
+# added its buttons, and nothing moves.
 SETTLED = """!document.getAnimations().length
     && (!document.querySelector('[src*="/start.js"]') || document.querySelector('.editor-button'))
     && [...document.querySelectorAll('.mermaid')].every(box => box.querySelector('svg > g > *'))"""
