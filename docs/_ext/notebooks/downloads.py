@@ -83,7 +83,7 @@ def _download(book, doctree, page, site_url):
 
 def _offer(book, target, is_editable):
     link = f'<a href="{target}" download>Download it</a>'
-    if is_editable:  # editor.js adds the button, which is of no use without scripts
+    if is_editable:  # a script adds the button, which is of no use without scripts
         return f"This page is a notebook. {link}, or run it here."
     extras = [name for name in needs(book) if name != "numpy"]
     if not extras:
