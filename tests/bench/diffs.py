@@ -66,14 +66,14 @@ def diffs():
     """tree_diff of two arrays of 200 MB, in which all elements differ or none does."""
     times = {name: _diff_times(name) for name in TIMED}
     [extra] = _last_line(_DIFF_MEMORY, *TIMED, *OTHERS)
-    costs = {
-        f"tree_diff of {ours} 200 MB arrays against {peer}, worst dtype": max(
-            row[ours] / row[peer] for row in times.values()
+    leads = {
+        f"tree_diff of {ours} 200 MB arrays against {peer}, worst dtype": min(
+            row[peer] / row[ours] for row in times.values()
         )
         for ours, peer in (("different", "(a - b).abs().max()"), ("equal", "torch.equal"))
     }
-    costs["Extra memory for that diff, as a share of one array"] = extra / SIZE
-    return {"seconds": times, "extra bytes": extra, "costs": costs}
+    costs = {"Extra memory for tree_diff of two arrays, as a share of one": extra / SIZE}
+    return {"seconds": times, "extra bytes": extra, "leads": leads, "costs": costs}
 
 
 def _write_shards(folder, state, count):

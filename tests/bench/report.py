@@ -86,6 +86,6 @@ def requoted(text, leads):
     """The README, with the figure in each table row that is named as a lead brought up to date."""
 
     def row(found):
-        return f"| {found[1]} | {leads[found[1]]:.1f}{TIMES} |" if found[1] in leads else found[0]
+        return f"| {found[1]} | {leads[found[1]]:.2f}{TIMES} |" if found[1] in leads else found[0]
 
     return re.sub(rf"^\| (.+) \| [\d.]+{TIMES} \|$", row, text, flags=re.MULTILINE)

@@ -22,7 +22,7 @@ def test_the_example(tmp_path, monkeypatch):
 
 def test_the_figures_are_the_recorded_ones():
     results = json.loads((ROOT / "docs/explanation/benchmark.json").read_text())
-    recorded = {measure: f"{figure:.1f}" for measure, figure in results["leads"].items()}
+    recorded = {measure: f"{figure:.2f}" for measure, figure in results["leads"].items()}
     quoted = dict(
         re.findall(r"^\| (.+) \| ([\d.]+)\N{MULTIPLICATION SIGN} \|$", README, re.MULTILINE)
     )
