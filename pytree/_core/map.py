@@ -116,7 +116,7 @@ def tree_map_(
     """
     if keep_ties or type(func) is _Selective:
         func, test = _with_test(func)
-        _map_in_place(func, Selection(tree, rests, is_leaf, test, rebuilds=False), keep_ties)
+        _map_in_place(func, tree, rests, is_leaf, test, keep_ties)
     else:
         (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
     return tree
@@ -190,7 +190,8 @@ def tree_map_only(
     See Also:
         :func:`map_only` does the same over several trees.
     """
-    return _map(func, _select(type_or_types_or_pred, tree, is_leaf, rebuilds=True), keep_ties)
+    _check_one_tree(is_leaf)
+    return _map(func, Selection(tree, (), is_leaf, _test(type_or_types_or_pred)), keep_ties)
 
 
 def tree_map_only_(
@@ -229,7 +230,8 @@ def tree_map_only_(
     See Also:
         :func:`tree_map_only` builds a new tree.
     """
-    _map_in_place(func, _select(type_or_types_or_pred, tree, is_leaf, rebuilds=False), keep_ties)
+    _check_one_tree(is_leaf)
+    _map_in_place(func, tree, (), is_leaf, _test(type_or_types_or_pred), keep_ties)
     return tree
 
 
@@ -287,13 +289,12 @@ def _test(selector: Any) -> Test:
     )
 
 
-def _select(selector: Any, tree: PyTree, is_leaf: Any, rebuilds: bool) -> Selection:
+def _check_one_tree(is_leaf: Any) -> None:
     if is_leaf is not None and not callable(is_leaf):
         raise TypeError(
             f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
             "tree. For several, write tree_map(map_only(kind)(func), tree, other)."
         )
-    return Selection(tree, (), is_leaf, _test(selector), rebuilds)
 
 
 class _Selective:
@@ -340,8 +341,11 @@ def _reused(results: list[Any], first: int, columns: ties.Columns) -> Any:
     return results[first]
 
 
-def _map_in_place(func: Any, selection: Selection, keep_ties: bool) -> None:
-    """Call a function on each row of a selection, or once for each element if ties are kept."""
+def _map_in_place(
+    func: Any, tree: PyTree, rests: Any, is_leaf: IsLeaf, test: Test | None, keep_ties: bool
+) -> None:
+    """Call a function at each selected place, or once for each element if ties are kept."""
+    selection = Selection(tree, rests, is_leaf, test, rebuilds=False, every_place=not keep_ties)
     columns = selection.columns
     repeats, overlapping, conflict = ties.in_place(columns) if keep_ties else ((), (), None)
     if conflict is not None:

@@ -29,6 +29,7 @@ class _Inner:
         self.position = position  # among the parent's children, or among the tree's leaves
         self.opened: tuple[NodeDef, FlattenedNode] | None = None
         self.same_as: _Inner | None = None  # the place where this container was met first
+        self.is_searched = False
         self.is_done = False
         self.is_replaced = False
         self.result = row[0]
@@ -44,10 +45,12 @@ class Selection:
         is_leaf: IsLeaf,
         test: Test | None = None,
         rebuilds: bool = True,
+        every_place: bool = False,
     ) -> None:
         walker = python if tracing() else engine
         self.tree = tree
         self.is_leaf = is_leaf
+        self.every_place = every_place  # whether a container is opened again at each of its places
         self.spec: Any = None  # then only an error needs it, and walks the tree again
         if rebuilds or rests:
             self.leaves, self.spec = walker.flatten(tree, is_leaf, False, TreeSpec)
@@ -91,13 +94,14 @@ class Selection:
             inner = pending.pop()
             value = inner.row[0]
             if inner.opened is not None:
+                inner.is_searched = True
                 self.finished.append(inner)
                 continue
             try:
                 if inner is not root and test(value) and has_array_inside(value):
                     found.append(inner)
                     self.finished.append(inner)
-                elif value in met and _same_objects(met[value].row, inner.row):
+                elif value in met and self._stands_for(met[value], inner):
                     inner.same_as = met[value]
                     self.finished.append(inner)
                 elif can_open(type(value)) and not (self.is_leaf and self.is_leaf(value)):
@@ -107,6 +111,12 @@ class Selection:
                 self._add_path(error, inner, "processing the leaf")
                 raise
         return found
+
+    def _stands_for(self, earlier: _Inner, inner: _Inner) -> bool:
+        """Whether a container that was met before need not be opened again. A cycle never is."""
+        if self.every_place and earlier.is_searched:
+            return False
+        return all(a is b for a, b in zip(earlier.row, inner.row, strict=True))
 
     def _path_of(self, origin: Any) -> list[Any]:
         keys = []
@@ -192,10 +202,6 @@ def instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> list[Any]:
 def select_instances(kinds: Any, tree: PyTree, is_leaf: IsLeaf) -> Selection:
     """A `Selection` by type."""
     return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds), rebuilds=False)
-
-
-def _same_objects(left: list[Any], right: list[Any]) -> bool:
-    return all(a is b for a, b in zip(left, right, strict=True))
 
 
 def _open(inner: _Inner) -> list[_Inner]:

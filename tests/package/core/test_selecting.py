@@ -100,6 +100,18 @@ def test_a_container_that_stands_in_many_places_is_opened_once():
         tree = tree.a
 
 
+@pytest.mark.parametrize(("keep_ties", "visits"), [(True, 1), (False, 3)])
+def test_a_repeated_container_is_changed_once_or_at_every_place(keep_ties, visits):
+    shared = Node([np.zeros(1)])
+    tree = Space(a=shared, b=[shared, shared.w])
+    pytree.tree_map_only_(np.ndarray, lambda x: x.__iadd__(1), tree, keep_ties=keep_ties)
+    assert shared.w == [visits]
+    pytree.tree_map_(
+        pytree.map_only(np.ndarray)(lambda x: x.__iadd__(1)), tree, keep_ties=keep_ties
+    )
+    assert shared.w == [2 * visits]
+
+
 def test_depth():
     tree = negated(nested(3000, Node, np.ones(1)))
     for _ in range(3000):
