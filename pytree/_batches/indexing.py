@@ -6,19 +6,20 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._arrays import info
-from .._core.carried import way_to_array
-from .._core.engine.children import flatten_one_level, split
-from .._core.engine.compiling import ByIdentity
+from .._core.carried import opening
+from .._core.engine.children import flatten_one_level
 from .._core.engine.walk import Branches, visit_all
 from .._core.keys import GetAttrKey, where
-from .._core.nodes import Context, IsLeaf, NodeDef, PyTree
+from .._core.nodes import IsLeaf, PyTree
 from .._core.objects import describe
 from .._show.advice import advice, holders
 from .._text import SCALARS, class_name, count, error_needing_path
-from .plan import Step, build, container, is_number, keeps_its_axis, library
+from .columns import Columns, attribute_parts, is_column_in_attribute
+from .plan import Step, build, container, keeps_its_axis, library
 
 T = TypeVar("T")
 Take = Callable[[Any], Any]  # gives the wanted rows of an array or a column
+Rows = Callable[[Take, bool], Any]  # applies one to a value, given whether it takes a single row
 
 
 def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None) -> list[PyTree]:
@@ -53,9 +54,10 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None) -> T:
     """Take the same rows from every array and column of a batch.
 
     Containers are opened as :func:`tree_map_only` opens them, registered or not. A *column* is a
-    list of strings or other values that are not arrays, with one for each row, or a tuple of
-    strings. A list in an attribute is a column too, so a tokenizer's ``tokens()`` stay right. A
-    lone string, number or ``None`` belongs to every row, and so does an array with no axis.
+    list or a deque of values that are not arrays, with one for each row, or a tuple of strings or
+    paths. It may stand in an attribute, or in a dict there, so a tokenizer's ``tokens()`` stay
+    right. A lone string, number or ``None`` belongs to every row, and so do a tuple of numbers and
+    an array with no axis.
 
     Args:
         batch: A tree whose arrays and columns have one length.
@@ -138,7 +140,7 @@ class _Batch:
         self.is_leaf = is_leaf
         self.steps: list[Step] = []
         self.lengths: dict[int, tuple[Any, ...]] = {}  # each with the first path that has it
-        self.containers = ByIdentity()  # known to be no columns, so that depth costs no more
+        self.columns = Columns(is_leaf)
         visit_all(batch, self._visit)
         if not self.lengths:
             raise ValueError(f"The batch has no array and no column, so no rows: {describe(batch)}")
@@ -159,26 +161,48 @@ class _Batch:
     def _visit(self, value: Any, path: list[Any]) -> Branches | None:
         key = path[-1] if path else None
         nodedef = container(value, self.is_leaf)
-        if (library(value) and info.shape(value)) or self._is_column(value, nodedef):
+        if (library(value) and info.shape(value)) or self.columns.is_column(value, nodedef):
             length = value.shape[0] if library(value) else len(value)
             self._add_length(length, path)
-            self.steps.append((key, 0, lambda _, how: how[0](value)))
+            rows = _rows_of(value)
+            self.steps.append((key, 0, lambda _, how: rows(*how)))
             return None
         if nodedef is None:
             self._refuse_hidden_arrays(value)
             self.steps.append((key, 0, lambda _, how: value))
             return None
         (_, arity, context), keys, children = flatten_one_level(value, nodedef)
-        columns = [n for n, x in nodedef.attributes(context).items() if type(x) is list and x]
-        for name in columns:
-            self._add_length(len(nodedef.attributes(context)[name]), path, GetAttrKey(name))
+        attributes = nodedef.attributes(context)
+        found = {name: self._attribute(name, own, path) for name, own in attributes.items()}
+        with_rows = {name: rows for name, rows in found.items() if rows is not None}
 
         def make(children: Any, how: Any) -> Any:
-            own = _with_rows(nodedef, context, columns, *how) if columns else context
-            return nodedef.unflatten(children, own)
+            if not with_rows:
+                return nodedef.unflatten(children, context)
+            taken = attributes | {name: rows(*how) for name, rows in with_rows.items()}
+            return nodedef.unflatten(children, nodedef.with_attributes(context, taken))
 
         self.steps.append((key, arity, make))
         return keys, children
+
+    def _attribute(self, name: str, value: Any, path: list[Any]) -> Rows | None:
+        """What gives an attribute with only the wanted rows, or None if it has no column."""
+        parts, spec = attribute_parts(value)
+        columns = {}
+        for number, (below, part) in enumerate(parts):
+            if is_column_in_attribute(part):
+                self._add_length(len(part), path, GetAttrKey(name), *below)
+                columns[number] = _rows_of(part)
+
+        def rows(take: Take, is_one: bool) -> Any:
+            leaves = [part for _, part in parts]
+            for number, rows_of_part in columns.items():
+                leaves[number] = rows_of_part(take, is_one)
+            taken = spec.unflatten(leaves)
+            is_bare = is_one and keeps_its_axis(name) and type(taken) is not list
+            return [taken] if is_bare else taken
+
+        return rows if columns else None
 
     def _add_length(self, length: int, path: list[Any], *below: Any) -> None:
         if length not in self.lengths:
@@ -193,64 +217,11 @@ class _Batch:
                 f"their rows. {advice(leaf)} If it belongs to every row, say so with is_leaf."
             )
 
-    def _is_column(self, value: Any, nodedef: NodeDef | None) -> bool:
-        """Whether a value has an item for each row, rather than children that have rows."""
-        if _is_tuple_of_text(value):  # as torch's default_collate makes
-            return True
-        if type(value) is not list or nodedef is None:
-            return type(value) is list
-        if any(container(x, None) and not container(x, self.is_leaf) for x in value):
-            return True  # of containers that is_leaf has closed
-        if value not in self.containers:
-            for found in way_to_array(value) or self._around_columns(value):
-                self.containers[found] = None
-        return value not in self.containers
 
-    def _around_columns(self, value: list[Any]) -> list[Any]:
-        """The containers in a list that has columns and perhaps None at its ends, or else nothing.
-
-        Only such a list could have come from tree_stack as a container.
-        """
-        pending, found = list(value), [value]
-        met = ByIdentity()
-        has_column = False
-        while pending:
-            item = pending.pop()
-            own = container(item, self.is_leaf)
-            if type(item) is list and item and all(map(is_number, item)):
-                return []
-            if _is_tuple_of_text(item) or self._is_list_with_a_leaf(item):
-                has_column = True
-                continue
-            if item is None:
-                continue
-            if own is None:
-                return []
-            if item not in met:
-                met[item] = None
-                found.append(item)
-                _, children = split(item, own)
-                pending += children
-        return found if has_column or not value else []
-
-    def _is_list_with_a_leaf(self, value: Any) -> bool:
-        items = value if type(value) is list else ()
-        return any(item is not None and not container(item, self.is_leaf) for item in items)
-
-
-def _is_tuple_of_text(value: Any) -> bool:
-    if type(value) is not tuple or not value:
-        return False
-    return all(isinstance(item, (str, bytes)) for item in value)
-
-
-def _with_rows(
-    nodedef: NodeDef, context: Context, columns: list[str], take: Take, is_one: bool
-) -> Context:
-    """A context in which the attributes that are columns have only the wanted rows."""
-    attributes = dict(nodedef.attributes(context))
-    for name in columns:
-        rows = take(attributes[name])
-        is_bare = is_one and keeps_its_axis(name) and type(rows) is not list
-        attributes[name] = [rows] if is_bare else rows
-    return nodedef.with_attributes(context, attributes)
+def _rows_of(column: Any) -> Rows:
+    """What gives the wanted rows of an array or a column, in its own class."""
+    if type(column) in (list, tuple) or library(column):
+        return lambda take, is_one: take(column)
+    nodedef: Any = opening(column)
+    items, context = nodedef.flatten(column)
+    return lambda take, is_one: take(items) if is_one else nodedef.unflatten(take(items), context)

@@ -1,4 +1,4 @@
-"""What stacking and indexing share: which values have rows, and rebuilding a tree around them."""
+"""What stacking and indexing share: which values are arrays, and rebuilding a tree around them."""
 
 from collections.abc import Callable
 from typing import Any

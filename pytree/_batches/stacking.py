@@ -17,6 +17,7 @@ from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree
 from .._core.objects import describe, same_value
 from .._core.spec import TreeSpec
 from .._text import error_needing_path
+from .columns import attribute_parts, is_column_in_attribute, is_like_list
 from .plan import NUMBERS, Step, build, container, is_number, keeps_its_axis, library
 
 _TYPE_CODES = {bool: "B", int: "q", float: "d"}
@@ -34,7 +35,7 @@ def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
     - A ``None`` that all the trees have stays ``None``, unless it is in a list of nothing else.
     - Anything else becomes a list with one item for each tree: a *column*.
 
-    An attribute that is not a child becomes a column if it is a list, or differs among the trees.
+    An attribute that is not a child becomes a column if it has a list, or differs among the trees.
 
     Args:
         trees: At least one tree. Mappings are matched by key.
@@ -106,7 +107,7 @@ def _stack_any(samples: list[Any], is_leaf: IsLeaf) -> PyTree:
         if not all(child is None or child in hollow for child in children):
             return nodedef.unflatten(children, context)
         # In a batch, a list that holds no column is a column itself.
-        is_list = type(values[0]) is list and children
+        is_list = is_like_list(values[0]) and children
         made = list(values) if is_list else nodedef.unflatten(children, context)
         hollow[made] = None
         return made
@@ -174,7 +175,8 @@ def _stack_attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
         if all(len(value) == 1 for value in values):
             return [value for [value] in values]
         return values
-    looks_like_a_column = type(values[0]) is list and values[0]
+    parts, _ = attribute_parts(values[0])
+    looks_like_a_column = any(is_column_in_attribute(part) for _, part in parts)
     is_shared = not looks_like_a_column and all(same_value(values[0], value) for value in values)
     return values[0] if is_shared else values
 

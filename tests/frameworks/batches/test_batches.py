@@ -3,6 +3,7 @@
 import argparse
 import collections
 import dataclasses
+import pathlib
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +35,7 @@ class Plain:
 def noted(a, b, row):
     made = Items(a=a, b=b)
     made.source, made.seen, made.scale = f"file {row}", [row], 2
+    made.meta, made.labels = {"tags": ["a", "b"]}, ("cat", "dog")
     return made
 
 
@@ -55,6 +57,8 @@ leaves = st.sampled_from(
 CONTAINERS = [
     lambda a, b, _: [a, b],
     lambda a, b, _: (a, b),
+    lambda a, b, _: collections.deque([a, b]),
+    lambda a, b, _: collections.UserList([a, b]),
     lambda a, b, row: {"a": a, "b": b} if row else {"b": b, "a": a},
     lambda a, b, _: Point(a, b),
     lambda a, b, _: Plain(a, b),
@@ -81,7 +85,7 @@ def plain(value):
     own = {name: plain(item) for name, item in getattr(value, "__dict__", {}).items()}
     if isinstance(value, dict):
         return type(value), own, {key: plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple, collections.deque)):
         return type(value), [plain(item) for item in value]
     return (type(value), own) if own else value
 
@@ -242,6 +246,32 @@ def test_a_column_that_holds_nothing(item):
     batch = {"x": np.arange(3), "c": [item] * 3}
     assert tree_index(batch, [2, 0])["c"] == [item] * 2
     assert tree_unstack(batch)[1]["c"] == item
+
+
+class Names(list):
+    pass
+
+
+COLUMNS = [tuple, Names, collections.UserList, lambda items: collections.deque(items, 8)]
+
+
+@pytest.mark.parametrize("make", COLUMNS)
+@pytest.mark.parametrize("items", [["a", None, "c"], list(map(pathlib.Path, "abc"))])
+def test_each_kind_of_column_follows_its_rows_wherever_it_stands(make, items):
+    def batch(x, column):
+        made = Items(x=x, ids=column, nested=[column])
+        made.ids, made.meta = column, {"split": "train", "size": (2, 2), "ids": column}
+        return made
+
+    whole = batch(np.arange(3), make(items))
+    for index in (slice(1, None), [1, 2]):
+        part = tree_index(whole, index)
+        assert plain(part) == plain(batch(np.arange(1, 3), make(items[1:])))
+        assert getattr(part["ids"], "maxlen", 8) == 8
+    assert plain(tree_unstack(whole)[2]) == plain(batch(2, items[2]))
+    whole.meta["ids"] = make(items[:2])
+    with pytest.raises(ValueError, match=r"\.meta\['ids'\] has 2"):
+        tree_index(whole, 0)
 
 
 def test_stacking_changes_no_number():
