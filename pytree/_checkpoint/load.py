@@ -10,6 +10,7 @@ from .._core.nodes import Node, NodeDef, node_class
 from .._core.objects import set_attributes
 from .._json import classes, values
 from .._json.parse import wrap_load_errors
+from .._json.rebuilding import check_children, rebuild
 from .._names.places import Group
 from .._text import name_of
 from .records import Checkpoint, Record, attribute_data
@@ -59,9 +60,12 @@ class Reader(values.Decoder):
                     self.number = step.number
                     self.prepare(checkpoint.records[step.number])
             unfinished: list[tuple[int, list[Any]]] = []  # steps, with their children so far
+            places = [0]  # for errors: the record of each of those steps, or else the one above it
             for index, step in enumerate(plan):
+                self.number = places[-1] if step.number is None else step.number
                 if step.size:
                     unfinished.append((index, []))
+                    places.append(self.number)
                     continue
                 built = self._finish(plan, index, index, [])
                 while unfinished:
@@ -70,6 +74,7 @@ class Reader(values.Decoder):
                     if len(children) < plan[start].size:
                         break
                     unfinished.pop()
+                    self.number = places.pop()
                     built = self._finish(plan, start, index, children)
         return built
 
@@ -77,7 +82,6 @@ class Reader(values.Decoder):
         """The object of a step, which is made only once however many records stand for it."""
         number, _, make, _ = plan[start]
         record = {} if number is None else self.checkpoint.records[number]
-        self.number = number or 0
         identity = None
         if "object" in record and "array" not in record:
             identity = record["object"], *[step.variant for step in plan[start : last + 1]]
@@ -106,9 +110,10 @@ class Reader(values.Decoder):
             return self.array(record)
         if "node" in record:
             (_, _, context), nodedef = self.nodes[self.number]
-            built = nodedef.unflatten(children, context)
+            built = rebuild(nodedef, children, context)
             if "attributes" in record or "metadata" in record:
                 set_attributes(built, self.decode(attribute_data(record)))
+            check_children(nodedef, built, children)
             return built
         if "leaf" in record:
             return values.leaf_builder(record["leaf"])(*children)

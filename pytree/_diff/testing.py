@@ -9,9 +9,9 @@ from typing import Any
 from .._arrays import info, memory
 from .._core.engine.children import FlattenedNode
 from .._core.keys import MappingKey, positions
-from .._core.objects import contents
+from .._core.objects import contents, is_array
 from .._core.registry import LEAVES
-from .arrays import is_float
+from .arrays import exact_arithmetic, is_float
 from .chunks import cast
 from .leaves import NUMBER_DTYPES, Leaves
 from .opaque import HERE
@@ -147,6 +147,23 @@ class _CloseComparison(Comparison):
 
     def tensor_attributes(self, pair: Pair) -> Found:
         return []
+
+
+class _ChangeComparison(_CloseComparison):
+    """A comparison with a later state, in which what is still the same object has not changed."""
+
+    def _pair(self, left: Any, right: Any, by_state: bool) -> Pair | None:
+        return None if left is right else Pair(left, right, by_state)
+
+
+def first_change(before: Any, after: Any) -> Difference | None:
+    """An array that has changed by more than rounding or a conversion, if one can be found."""
+    tolerances = functools.partial(_tolerance, None, None, True)
+    comparison = _ChangeComparison(Leaves(tolerances, check_dtype=False), None, check_library=False)
+    with exact_arithmetic():
+        rows = comparison._differences(Pair(before, after, by_state=True))
+        changes = (row for row in rows if row.kind != "unchecked" and is_array(row.left))
+        return next(changes, None)
 
 
 def failure_message(

@@ -16,6 +16,7 @@ from .._core.nodes import NodeDef
 from .._core.objects import attributes, is_code, reachable
 from .._diff.api import tree_diff
 from .._text import SCALARS
+from .rebuilding import rebuild_on_trial
 
 _COLLECTIONS = (list, tuple, deque, set, frozenset, dict, OrderedDict, defaultdict)
 _REFERENCES = (SelfReference, weakref.ref, *weakref.ProxyTypes)
@@ -87,7 +88,7 @@ def extra_attributes(
     found = Attributes.of({n: SelfReference() if v is obj else v for n, v in found.items()})
     doubtful = [name for name in found if not can_store(found[name])]
     if doubtful:  # a constructor may have effects, so it is run only to avoid a refusal
-        rebuilt = attributes(nodedef.unflatten(list(level.children), context))
+        rebuilt = attributes(rebuild_on_trial(nodedef, level.children, context))
         for name in doubtful:
             if name in rebuilt and _is_as_good(rebuilt[name], found[name]):
                 del found[name]

@@ -11,6 +11,7 @@ from ..._core.nodes import DefaultDictDef, DequeDef, DictDef, NodeDef, SequenceD
 from ..._core.objects import set_attributes, slot_names
 from ..._json import classes
 from ..._json.attributes import runs_constructor
+from ..._json.rebuilding import check_children, rebuild
 from ..._json.values import Encoder, can_store
 from ..load import Reader, Step
 from .match import Matching
@@ -63,11 +64,12 @@ class ContainerPlan:
 
     def _make(self, objects: list[Any]) -> Any:
         arity = len(objects) - len(self.attribute_names)
-        built = self.nodedef.unflatten(objects[:arity], self.context)
+        built = rebuild(self.nodedef, objects[:arity], self.context)
         if self.kept_attributes:
             attach(built, self._rebound(objects))
         if self.attribute_names:
             set_attributes(built, dict(zip(self.attribute_names, objects[arity:], strict=True)))
+        check_children(self.nodedef, built, objects[:arity])
         return built
 
     def _rebound(self, objects: list[Any]) -> dict[str, Any]:

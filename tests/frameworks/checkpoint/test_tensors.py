@@ -1,5 +1,6 @@
 """Saving and loading torch and JAX arrays."""
 
+import threading
 import warnings
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from corpus import Pair
 from helpers import ROOT, again, run_python
 from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -149,3 +151,20 @@ def test_what_device_takes(file):
     for device, kind in (("gpu", RuntimeError), (object(), TypeError)):
         with pytest.raises(kind, match="device takes a torch device"):
             pytree.load(file, device=device)
+
+
+def test_an_unflatten_function_changes_no_tensor(file):
+    class Halved(Pair):
+        def __init__(self, a, b=None, aux=None):
+            super().__init__(torch.nn.Parameter(a.detach().div_(2)), b, aux)
+            self.lock = threading.Lock()
+
+    class Scaled(Pair):
+        def __init__(self, a, b=None, aux=None):
+            super().__init__(a / 2, b, aux)
+
+    halved = Halved(torch.ones(1))
+    assert again(halved, file).a == halved.a == 0.5
+    assert pytree.load(file, like=halved).a == 0.5
+    with pytest.raises(ValueError, match="Scaled changes its array"):
+        again(Scaled(torch.ones(1)), file)

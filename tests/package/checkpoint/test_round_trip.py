@@ -154,6 +154,62 @@ def test_what_a_constructor_would_make_otherwise_is_refused(file):
         pytree.save(noisy, file)
 
 
+def double_(x):
+    return x.__imul__(2)
+
+
+def converting(convert):
+    """A class whose constructor, and so its unflatten function, converts its first child."""
+
+    class Converting(Pair):
+        def __init__(self, a, b=None, aux=None):
+            super().__init__(convert(a), b, aux)
+
+    return Converting
+
+
+@pytest.mark.parametrize("with_template", [False, True])
+@pytest.mark.parametrize("convert", [lambda x: x / 255, lambda x: x[None], lambda x: [x], double_])
+def test_an_unflatten_function_that_changes_an_array_is_refused(file, convert, with_template):
+    image = converting(convert)(np.ones(2))
+    holder = Pair(1, 2)
+    holder.last = image
+    for tree in ({"image": image}, {"image": holder}):
+        pytree.save(tree, file)
+        with pytest.raises(
+            ValueError, match=r"at \['image'\].*Converting changes its array at \[0"
+        ):
+            pytree.load(file, like=tree if with_template else None)
+    type(image).__init__ = Pair.__init__
+    assert not pytree.tree_diff(pytree.load(file), tree)
+
+
+@pytest.mark.parametrize(
+    "convert", [np.copy, lambda x: np.exp(np.log(x)), lambda x: x.clip(0, out=x)]
+)
+def test_an_unflatten_function_may_copy_round_or_write_what_is_there(file, convert):
+    image = converting(convert)(np.linspace(1, 9, 50, dtype="float32"))
+    before = image.a.copy()
+    for like in (None, image):
+        np.testing.assert_allclose(again(image, file, like=like).a, before, rtol=1e-6)
+
+
+def test_a_save_changes_no_array(file):
+    class Locked(converting(double_)):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.lock = threading.Lock()
+
+    locked = Locked(np.ones(1))
+    with pytest.raises(ValueError, match="read-only"):
+        pytree.save(locked, file)
+    assert locked.a == 2
+
+
+def test_plain_children_may_come_back_in_another_order(file):
+    assert sorted(again(converting(lambda x: x[::-1])(["a", "b"]), file).a) == ["a", "b"]
+
+
 def test_what_a_class_makes_again_gets_no_warning(file):
     class Dated(pytree.PyTreeNode):
         def __init__(self, day):
