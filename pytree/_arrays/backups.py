@@ -33,8 +33,10 @@ class Backup:
 
     def restore(self) -> None:
         """Put the values back. An array that still has them is not written to."""
-        if self.is_current():
-            return
+        if not self.is_current():
+            self._write_back()
+
+    def _write_back(self) -> None:
         if not self.is_tensor:
             self.array[...] = self.values
         elif self._history() is self.history:
@@ -48,7 +50,7 @@ class Backup:
             call()
             return
         latest = Backup(self.array)
-        self.restore()
+        self._write_back()
         restored = Backup(self.array)
         call()
         if restored.is_current():
