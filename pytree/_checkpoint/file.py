@@ -11,13 +11,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 from .._arrays import buffers
 from .._arrays.backends import Target, backend_named
+from .._arrays.crc import crc32
 from .._arrays.stored import MAX_OPEN_FILES, OPEN_FILES, StoredArray, keep_open
 from .._core.objects import describe
 from .._json.parse import load_error, parse, wrap_load_errors
 from .._text import clip, printable
 from . import header
 from .atomic import replacing
-from .header import crc32, crc_text
+from .header import crc_text
 
 _CHUNK = 2**18  # small enough to be summed while it is still in the CPU's cache
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk

@@ -1,13 +1,12 @@
 """The header of a safetensors file, and what ours add. docs/reference/formats.md has it all."""
 
-import importlib
-import importlib.util
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from .._arrays.crc import crc32
 from .._core.objects import describe
 from .._json.parse import parse
 
@@ -42,10 +41,6 @@ _BITS = {
     code: 8 if code == "BOOL" else int(re.findall(r"\d+", code)[0])
     for code in (*DTYPES, "F4", "F6_E2M3", "F6_E3M2")
 }
-
-# isal's is several times as quick as zlib's, but has no wheel for some systems and for browsers.
-_CRC_MODULE = "isal.isal_zlib" if importlib.util.find_spec("isal") else "zlib"
-crc32: Callable[[Any, int], int] = importlib.import_module(_CRC_MODULE).crc32
 
 
 def crc_text(crc: int) -> str:

@@ -10,7 +10,7 @@ from .._core.nodes import Node, NodeDef, node_class
 from .._core.objects import set_attributes
 from .._json import classes, values
 from .._json.parse import wrap_load_errors
-from .._json.rebuilding import check_children, rebuild
+from .._json.rebuilding import rebuild
 from .._names.places import Group
 from .._text import name_of
 from .records import Checkpoint, Record, attribute_data
@@ -110,11 +110,9 @@ class Reader(values.Decoder):
             return self.array(record)
         if "node" in record:
             (_, _, context), nodedef = self.nodes[self.number]
-            built = rebuild(nodedef, children, context)
-            if "attributes" in record or "metadata" in record:
-                set_attributes(built, self.decode(attribute_data(record)))
-            check_children(nodedef, built, children)
-            return built
+            has_attributes = "attributes" in record or "metadata" in record
+            attributes = self.decode(attribute_data(record)) if has_attributes else None
+            return rebuild(nodedef, children, context, attributes)
         if "leaf" in record:
             return values.leaf_builder(record["leaf"])(*children)
         if "bytes" in record:

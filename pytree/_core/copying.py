@@ -32,7 +32,7 @@ from .objects import (
 )
 
 _SEARCH_DEPTH = 5  # references: a list of caches of lambdas reaches its object in four
-_METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _SCALARS = frozenset(SCALARS)
 _ENTANGLED = (
     "{cls} cannot be rebuilt: its attribute {name!r} leads back to the original, so the copy "
@@ -68,7 +68,7 @@ def _references(value: Any) -> list[Any]:
         cells = value.__closure__ or ()
         held = [cell.cell_contents for cell in cells] if tracing() else gc.get_referents(*cells)
         return [*held, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-    if type(value) in _METHODS:
+    if type(value) in METHODS:
         return [value.__self__]
     if isinstance(value, weakref.ref):
         return [weakref.ref.__call__(value) if type(value) is not weakref.ref else value()]
@@ -136,7 +136,7 @@ class _Copier:
             return tuple([self.copy(item) for item in value])
         if cls is set or cls is bytearray:
             self.copies[value] = value.copy()
-        elif cls in _METHODS and value.__self__ in self.copies:
+        elif cls in METHODS and value.__self__ in self.copies:
             owner = self.copies[value.__self__]
             is_python = cls is types.MethodType
             return value.__func__.__get__(owner) if is_python else getattr(owner, value.__name__)

@@ -3,14 +3,16 @@
 A replay buffer may fill the memory, so no NumPy array is copied to guard it.
 """
 
-import zlib
 from typing import Any
 
 from .._arrays import buffers, info
 from .._arrays.backups import undoing_writes
+from .._arrays.crc import crc32
+from .._core.copying import attach
 from .._core.engine.children import child_keys, split
 from .._core.keys import keystr, positions
 from .._core.nodes import Context, NodeDef
+from .._core.objects import set_attributes
 from .._text import error_needing_path, name_of
 
 
@@ -20,7 +22,7 @@ def _is_numpy(value: Any) -> bool:
 
 def _checksum(value: Any) -> int | None:
     is_numbers = _is_numpy(value) and value.dtype.kind in "biufc"
-    return zlib.crc32(buffers.to_bytes(value)) if is_numbers else None
+    return crc32(buffers.to_bytes(value), 0) if is_numbers else None
 
 
 def _unflatten(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
@@ -48,10 +50,33 @@ def rebuild_on_trial(nodedef: NodeDef, children: list[Any], context: Context) ->
     return _unflatten(nodedef, guarded, context)
 
 
-def rebuild(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
-    """Unflatten around children that were just read. `check_children` is to follow."""
-    if type(nodedef) is not NodeDef:
-        return nodedef.unflatten(children, context)
+def rebuild(
+    nodedef: NodeDef,
+    children: list[Any],
+    context: Context,
+    attributes: dict[str, Any] | None,
+    from_template: dict[str, Any] | None = None,
+) -> Any:
+    """A container with the children and attributes that were just read.
+
+    `from_template` has other attributes, as `detach` returns them.
+    """
+    is_users = type(nodedef) is NodeDef
+    if is_users:
+        built = _unflatten_unchanged(nodedef, children, context)
+    else:
+        built = nodedef.unflatten(children, context)
+    if from_template:
+        attach(built, from_template)
+    if attributes:
+        set_attributes(built, attributes)
+    if is_users and type(built) is nodedef.type:
+        _check_children(nodedef, built, children)
+    return built
+
+
+def _unflatten_unchanged(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
+    """`_unflatten`, which also refuses a write into a child that is a NumPy array."""
     checksums = list(map(_checksum, children))
     built = _unflatten(nodedef, children, context)
     for key, child, checksum in zip(positions(len(children)), children, checksums, strict=True):
@@ -60,17 +85,15 @@ def rebuild(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
     return built
 
 
-def check_children(nodedef: NodeDef, built: Any, children: list[Any]) -> None:
+def _check_children(nodedef: NodeDef, built: Any, children: list[Any]) -> None:
     """Refuse a finished object that does not have the arrays that were stored, up to rounding.
 
     Other values may come back in another order, as those of a set do.
     """
-    if type(nodedef) is not NodeDef or type(built) is not nodedef.type:
-        return
     node, found = split(built, nodedef)
     if set(map(id, found)) == set(map(id, children)):
         return
-    from .._diff.testing import first_change  # here, to keep `import pytree` quick
+    from .._diff.testing import first_change  # here, as few loads need the comparison
 
     change = first_change(children, found)
     if change is not None:

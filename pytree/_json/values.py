@@ -28,7 +28,7 @@ from .._text import class_name, count, error_needing_path, listed, name_of, prin
 from . import classes
 from .attributes import Attributes, extra_attributes, is_only_code
 from .classes import BUILTIN_CLASSES, find, findable_name, is_enum
-from .rebuilding import check_children, rebuild
+from .rebuilding import rebuild
 
 TAG = "__pytree__"
 MAX_VALUE_DEPTH = 50
@@ -344,11 +344,7 @@ def _load_node(name: Any, context: Any, children: Any, attributes: Any = None) -
         raise ValueError("it is damaged: a container's children are not a list")
     nodedef = classes.find_node(name)
     _, _, context = classes.read_node(nodedef, context, len(children))
-    built = rebuild(nodedef, children, context)
-    if attributes:
-        set_attributes(built, attributes)
-    check_children(nodedef, built, children)
-    return built
+    return rebuild(nodedef, children, context, attributes)
 
 
 def leaf_builder(name: Any) -> Any:

@@ -1,17 +1,16 @@
 """A container of the template's class, with the children and attributes that were saved."""
 
-from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any
 
 from ..._classes.fields import FieldsDef
 from ..._core.carried import Carried, ContainerDef
-from ..._core.copying import Entangled, attach, detach
+from ..._core.copying import METHODS, Entangled, detach
 from ..._core.keys import GetAttrKey, MappingKey, SequenceKey, label
 from ..._core.nodes import DefaultDictDef, DequeDef, DictDef, NodeDef, SequenceDef
-from ..._core.objects import set_attributes, slot_names
+from ..._core.objects import slot_names
 from ..._json import classes
 from ..._json.attributes import runs_constructor
-from ..._json.rebuilding import check_children, rebuild
+from ..._json.rebuilding import rebuild
 from ..._json.values import Encoder, can_store
 from ..load import Reader, Step
 from .match import Matching
@@ -64,13 +63,9 @@ class ContainerPlan:
 
     def _make(self, objects: list[Any]) -> Any:
         arity = len(objects) - len(self.attribute_names)
-        built = rebuild(self.nodedef, objects[:arity], self.context)
-        if self.kept_attributes:
-            attach(built, self._rebound(objects))
-        if self.attribute_names:
-            set_attributes(built, dict(zip(self.attribute_names, objects[arity:], strict=True)))
-        check_children(self.nodedef, built, objects[:arity])
-        return built
+        saved = dict(zip(self.attribute_names, objects[arity:], strict=True))
+        kept = self._rebound(objects) if self.kept_attributes else None
+        return rebuild(self.nodedef, objects[:arity], self.context, saved, kept)
 
     def _rebound(self, objects: list[Any]) -> dict[str, Any]:
         """`kept_attributes`, in which a method of one of the parts is that of the loaded part."""
@@ -78,8 +73,7 @@ class ContainerPlan:
         loaded = {id(part.obj): new for part, new in pairs if isinstance(part, Wanted)}
         kept = dict(self.kept_attributes)
         for name, value in kept.items():
-            is_method = isinstance(value, (MethodType, BuiltinMethodType, MethodWrapperType))
-            if is_method and id(value.__self__) in loaded:
+            if isinstance(value, METHODS) and id(value.__self__) in loaded:
                 kept[name] = getattr(loaded[id(value.__self__)], value.__name__)
         return kept
 
