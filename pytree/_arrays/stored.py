@@ -41,6 +41,11 @@ class StoredArray:
     _entry: Any  # the tensor's entry in its file's header
     _traits: Any
 
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
     def read(self, device: Any = None) -> Any:
         """Read the array from its file. Each call reads it anew.
 

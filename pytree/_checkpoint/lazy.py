@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._arrays.backends import Traits, backend_named
 from .._core.keys import KeyPath, MappingKey, SequenceKey, label, positions
@@ -202,3 +202,21 @@ def open_lazy(name: str, files: Sequence[TensorFile] | None = None) -> LazyReade
     for file in checkpoint.files:
         file.wait_for_mtime_tick()
     return LazyReader(checkpoint)
+
+
+class LazyFile(NamedTuple):
+    """All that one safetensors file stores."""
+
+    tree: Any
+    extras: dict[KeyPath, dict[str, Any]]
+    metadata: dict[str, str]
+    is_ours: bool
+
+
+def read_lazy(path: str) -> LazyFile:
+    """One file, for the command."""
+    file = TensorFile(path)
+    reader = open_lazy(path, [file])
+    return LazyFile(
+        reader.build(0), reader.extras(0), file.user_metadata, reader.checkpoint.is_ours
+    )
