@@ -84,11 +84,25 @@ def _snapshot(book):
     )
 
 
-def use_profile(app):
-    folder = Path(app.doctreedir, "ipython", "profile_default")
+def compare_outputs(book, file, accept):
+    """How the outputs differ from those recorded in the file. `accept` then records them."""
+    old, new = file.read_text(encoding="utf-8") if file.exists() else "", _snapshot(book)
+    if accept:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(new, encoding="utf-8", newline="\n")
+    lines = old.splitlines(), new.splitlines()
+    return "\n".join(difflib.unified_diff(*lines, "recorded", "this build", lineterm=""))
+
+
+def prepare_kernels(scratch):
+    """Set up the kernels that this process will start, with their profile in a folder."""
+    folder = Path(scratch, "ipython", "profile_default")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "ipython_config.py").write_text(PROFILE)
     os.environ["IPYTHONDIR"] = str(folder.parent)
+    # A kernel that is asked to stop often takes longer over it than its page took to run.
+    nbclient.NotebookClient.shutdown_kernel.default_value = "immediate"
+    nbclient.NotebookClient.coalesce_streams = True  # %%bash prints in pieces
 
 
 def check_page(app, _):
@@ -101,13 +115,8 @@ def check_page(app, _):
         message = "Every cell must run: remove skip-execution tags and execution_ settings."
         logger.warning(message, location=docname)
     file = Path(app.srcdir, "_outputs", f"{docname}.txt")
-    old, new = file.read_text(encoding="utf-8") if file.exists() else "", _snapshot(book)
-    if app.config.accept_outputs:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(new, encoding="utf-8", newline="\n")
-    elif old != new:
-        lines = old.splitlines(), new.splitlines()
-        diff = "\n".join(difflib.unified_diff(*lines, "recorded", "this build", lineterm=""))
+    diff = compare_outputs(book, file, app.config.accept_outputs)
+    if diff and not app.config.accept_outputs:
         logger.warning(
             "The outputs changed:\n%s\nIf they are right, run: nox -s docs -- --accept",
             diff,
@@ -129,11 +138,8 @@ def check_leftovers(app, env):
 
 
 def setup(app):
-    # A kernel that is asked to stop often takes longer over it than its page took to run.
-    nbclient.NotebookClient.shutdown_kernel.default_value = "immediate"
-    nbclient.NotebookClient.coalesce_streams = True  # %%bash prints in pieces
     app.add_config_value("accept_outputs", False, "env")
-    app.connect("builder-inited", use_profile)
+    app.connect("builder-inited", lambda app: prepare_kernels(app.doctreedir))
     app.connect("doctree-read", check_page, priority=900)
     app.connect("env-check-consistency", check_leftovers)
     return {"parallel_read_safe": True}
