@@ -1,6 +1,7 @@
 """Between a tree and a flat dict of dotted names."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
 from .._core.carried import can_open
@@ -16,11 +17,23 @@ from .places import near_matches
 Patterns: TypeAlias = str | Iterable[str] | None
 
 
-def _patterns(given: Patterns) -> list[str]:
+def pattern_list(given: Patterns) -> list[str]:
+    """One pattern, several or none, as a list."""
     patterns = [given] if isinstance(given, str) else list(given or ())
     if not all(isinstance(pattern, str) for pattern in patterns):
         raise TypeError(f"Expected a pattern such as '*.bias' or several, not {describe(given)}.")
     return patterns
+
+
+def fits(name: str, pattern: str, separator: str = ".") -> bool:
+    """Whether a name fits a pattern whole, or lies below a name that does."""
+    below = pattern + separator
+    # A key may hold a bracket or a star, so a pattern also stands for itself.
+    if name == pattern or (separator and name.startswith(below)):
+        return True
+    if "*" not in pattern and "?" not in pattern and "[" not in pattern:
+        return False
+    return fnmatchcase(name, pattern) or bool(separator and fnmatchcase(name, below + "*"))
 
 
 @run_while_tracing
@@ -41,7 +54,7 @@ def _select(
             # A name that matches has each of the pattern's literal parts, so few need a look.
             parts = pattern.split(separator) if separator and "[" not in pattern else ()
             literal = [by_part.get(p, []) for p in parts if "*" not in p and "?" not in p]
-            own = _matches(min([names, *literal], key=len), pattern, separator)
+            own = [n for n in min([names, *literal], key=len) if fits(n, pattern, separator)]
             if not own:
                 raise KeyError(_no_match(names, pattern, separator))
             found.update(own)
@@ -51,22 +64,10 @@ def _select(
     return tuple([name for name in names if name in chosen])
 
 
-def _matches(names: Sequence[str], pattern: str, separator: str) -> list[str]:
-    """The names that fit a pattern, or lie below a name that does."""
-    from fnmatch import fnmatchcase  # here, to keep `import pytree` quick
-
-    below = pattern + separator if separator else None
-    found = [name for name in names if name == pattern or (below and name.startswith(below))]
-    if any(mark in pattern for mark in "*?["):
-        found += [name for name in names if fnmatchcase(name, pattern)]
-        found += [name for name in names if below and fnmatchcase(name, below + "*")]
-    return found
-
-
 def _no_match(names: Sequence[str], pattern: str, separator: str) -> str:
     # The usual slip is a part of a name, with no star around it.
     wider = f"*{pattern.strip('*')}*"
-    similar = _matches(names, wider, separator)
+    similar = [name for name in names if fits(name, wider, separator)]
     rule = f" A pattern must fit a name from its start, as {describe(wider)} would."
     hint = rule if similar else ""
     offer = near_matches(pattern, similar or names) or f" Some names: {describe([*names[:3]])}."
@@ -77,8 +78,8 @@ def select_names(
     names: Iterable[str], include: Patterns, exclude: Patterns, separator: str = "."
 ) -> list[str]:
     """The names that the patterns of `tree_to_dict` keep, in their order."""
-    included = None if include is None else tuple(_patterns(include))
-    return list(_select(tuple(names), included, tuple(_patterns(exclude)), separator))
+    included = None if include is None else tuple(pattern_list(include))
+    return list(_select(tuple(names), included, tuple(pattern_list(exclude)), separator))
 
 
 def _refuse_closed(tree: Any) -> None:
