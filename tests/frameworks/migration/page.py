@@ -4,8 +4,11 @@ import collections
 import dataclasses
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import equinox as eqx
+import flax.core
+import flax.struct
 import jax
 import jax.flatten_util
 import numpy as np
@@ -24,8 +27,9 @@ Point = collections.namedtuple("Point", "x y")
 
 # The lines that the page tells the reader to copy.
 COPIED_CODE = re.search(r"^```python\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL)[1]
+SHARE = 'pytree.share_with("jax")'
 COPIED = {"__name__": __name__}
-exec(COPIED_CODE, COPIED)
+exec(COPIED_CODE.replace(SHARE, "pass"), COPIED)  # collecting the tests must not share
 like_jax = COPIED["like_jax"]
 
 
@@ -108,6 +112,50 @@ def other_containers():
     }
 
 
+class Block(eqx.Module):
+    weight: object
+    bias: object
+    name: str = eqx.field(static=True, default="block")
+
+
+@flax.struct.dataclass
+class State:
+    params: object
+    extra: object
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclasses.dataclass
+class Chain:
+    """Its constructor tests for None, in a child and below one."""
+
+    first: object
+    rest: tuple
+
+    def __post_init__(self):
+        self.present = [part is not None for part in (self.first, *self.rest)]
+
+    def tree_flatten(self):
+        return (self.first, self.rest), None
+
+    @classmethod
+    def tree_unflatten(cls, _, children):
+        return cls(*children)
+
+
+def classes_of_jax():
+    pytree.share_with("jax")
+    frozen = flax.core.FrozenDict
+    return {
+        "t": {"s": State(Block({"z": 1, "a": 2}, None), frozen(k=5)), "c": Chain(None, (3, None))},
+        "u": {
+            "c": Chain(None, (None, None)),
+            "s": State(Block({"a": 7, "z": 8}, None), frozen(k=6)),
+        },
+        "prefix": {"s": State(7, 9), "c": Chain(None, (8, None))},
+    }
+
+
 def scope(library, trees=dicts, static=False, like_jax=like_jax):
     """The names that a cell may use. Calls of `f`, `g` and `h` are kept in `calls`."""
     cls = new_class(library, static)
@@ -171,7 +219,9 @@ def neutral(value):
         return value.default, marks.get("static", not marks.get("pytree_node", True))
     if isinstance(value, (np.ndarray, jax.Array)):
         return "array", value.tolist()
-    if isinstance(value, dict):
+    if isinstance(value, (Block, State, Chain)):
+        return type(value), neutral(vars(value))
+    if isinstance(value, Mapping):
         return {key: neutral(item) for key, item in value.items()}
     if isinstance(value, (list, tuple, Iterator)):
         return (tuple if isinstance(value, tuple) else list)(neutral(item) for item in value)

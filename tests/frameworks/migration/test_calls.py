@@ -6,6 +6,7 @@ import jax
 import jax.flatten_util
 import optree
 import pytest
+import torch.utils._pytree as torch_pytree
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,8 @@ from frameworks.migration.page import (
     COPIED,
     LIBRARIES,
     Point,
+    State,
+    classes_of_jax,
     code_in,
     dicts,
     like_jax,
@@ -33,11 +36,22 @@ def map_over_instances(library, cls, with_paths):
     return vars(result), [library.keystr(path) for path, _ in pairs]
 
 
+def dumped(library, tree):
+    return library.treespec_dumps(library.tree_structure(tree))
+
+
 def evaluate(tab, code, names, library, setup=""):
     """What an expression gives and which calls it makes, or what the class it registers does."""
     leaves = LIBRARIES[tab].flatten if tab == "dm-tree" else LIBRARIES[tab].tree_leaves
     names["leaves"] = [10 * number for number in range(len(leaves(names["t"])))]
     names["keys"] = [f"key {-leaf}" for leaf in names["leaves"]]
+    if "serialized_type_name" in code:
+        names["Point"] = collections.namedtuple("Point", "x y")
+        eval(code, names)
+        texts = [dumped(dumper, names["Point"](1, 2)) for dumper in (library, torch_pytree)]
+        if library is pytree:
+            pytree.unregister_pytree_node(names["Point"])
+        return texts
     if "deregister" in code or "unregister" in code:
         library.register_dataclass(names["C"])
         eval(code, names)
@@ -53,7 +67,7 @@ def both_sides(tab, theirs, right, trees, **options):
     our_names = scope(pytree, trees, static, **options)
     their_result = evaluate(tab, theirs, their_names, library)
     our_result = evaluate(tab, code_in(right)[0], our_names, pytree, setup_in(right))
-    if "register_" not in theirs or "deregister" in theirs:
+    if "register_" not in theirs or "deregister" in theirs or "namedtuple" in theirs:
         return their_result, our_result
     if "register_static" in theirs:
         return library.tree_leaves(their_names["C"](1)), pytree.tree_leaves(our_names["C"](1))
@@ -73,6 +87,16 @@ def test_calls_agree(tab, theirs, right, trees):
         pytest.skip("JAX cannot serialize an OrderedDict.")
     options = {"like_jax": unchanged} if tab == "torch" else {}
     their_result, our_result = both_sides(tab, theirs, right, trees, **options)
+    assert our_result == their_result
+
+
+@pytest.mark.parametrize(
+    ("theirs", "right"),
+    [row[1:] for row in CALLS if row[0] == "JAX" and "using_proto" not in row[1]],
+    ids=lambda text: text[:40],
+)
+def test_calls_agree_on_equinox_flax_and_a_constructor_that_tests_for_none(theirs, right):
+    their_result, our_result = both_sides("JAX", theirs, right, classes_of_jax)
     assert our_result == their_result
 
 
@@ -96,13 +120,15 @@ def containers(children):
         st.lists(children, max_size=3),
         st.lists(children, max_size=3).map(tuple),
         st.builds(Point, children, children),
+        st.builds(State, children, children),
     )
 
 
 @given(st.recursive(st.none() | st.integers(), containers, max_leaves=12))
 def test_like_jax_flattens_and_rebuilds_as_jax_does(tree):
+    pytree.share_with("jax")
     before = repr(tree)
-    for is_leaf in (lambda x: False, COPIED["is_none"], lambda x: isinstance(x, list)):
+    for is_leaf in (None, COPIED["is_none"], lambda x: isinstance(x, list)):
         their_leaves, their_spec = jax.tree.flatten(tree, is_leaf)
         our_leaves, our_spec = pytree.tree_flatten(like_jax(tree, is_leaf), is_leaf)
         assert repr(our_leaves) == repr(their_leaves)

@@ -2,14 +2,13 @@
 
 import functools
 
-import pytest
 from helpers import run_python
 
 from frameworks.migration.page import COPIED_CODE, PAGE
 
 SCRIPT = """
 import dataclasses, functools
-import jax, jax.numpy as jnp
+import equinox as eqx, flax.struct, jax, jax.numpy as jnp
 from jax import tree_util
 from jax.flatten_util import ravel_pytree
 
@@ -42,7 +41,12 @@ def unflatten(aux, children):
     return Gain(*children)
 tree_util.register_pytree_with_keys(Gain, with_keys, unflatten, flatten_func=flatten)
 
+@flax.struct.dataclass
+class Head:
+    linear: eqx.nn.Linear
+
 params = {
+    "head": Head(eqx.nn.Linear(2, 3, use_bias=False, key=jax.random.key(0))),
     "shift": Stack(jnp.array(1.0), jnp.array(2.0)),
     "unused": None,
     "gain": Gain(jnp.array(0.5)),
@@ -52,6 +56,7 @@ params = {
 def loss(params, x):
     for layer in params["body"].layers:
         x = x @ layer.w if layer.b is None else (x @ layer.w + layer.b) ** layer.power
+    x = params["head"].linear(x)
     return (params["gain"].value * x + sum(params["shift"].layers)).mean()
 
 def descend(p, g):
@@ -76,7 +81,6 @@ trained = jax.jit(lambda tree: tree)(params)
 print(jax.tree.unflatten(spec, jax.tree.leaves(trained))["gain"].value)
 print(ravel_pytree(trained)[0] - ravel_pytree(start)[0])
 """
-SHARE = 'pytree.share_with("jax")'
 RAVEL = "jnp.concatenate([jnp.ravel(x) for x in pytree.tree_leaves(like_jax({}))])"
 REGISTER = (
     "pytree.register_pytree_node({}, flatten, lambda xs, aux: unflatten(aux, xs), "
@@ -84,8 +88,7 @@ REGISTER = (
 )
 # What the script has, what the port has, and the page's words for it where they differ from that.
 EDITS = [
-    ("from jax import tree_util", COPIED_CODE),
-    ("from jax.flatten_util import ravel_pytree", SHARE),
+    ("from jax import tree_util\nfrom jax.flatten_util import ravel_pytree", COPIED_CODE),
     (
         'functools.partial(tree_util.register_dataclass, data_fields=["w", "b"], '
         'meta_fields=["power"])',
@@ -149,19 +152,23 @@ def test_the_page_gives_every_edit():
 
 def test_the_port_prints_what_the_script_does():
     printed = run_python(SCRIPT)
-    assert "gain/value" in printed
+    assert "gain/value" in printed and "head/linear/weight" in printed
     assert run_python(PORT) == printed
 
 
-@pytest.mark.parametrize(
-    ("transform", "phrases"),
-    [
-        ("jax.jit(jax.value_and_grad(loss))", ["Error interpreting", "as an abstract array"]),
-        ("jax.value_and_grad(loss)", ["is not a valid JAX type"]),
-    ],
-)
-def test_the_page_quotes_what_jax_says_without_sharing(transform, phrases):
-    port = PORT.replace(SHARE, "").replace("jax.jit(jax.value_and_grad(loss))", transform)
-    with pytest.raises(AssertionError, match="TypeError") as caught:
-        run_python(port)
-    assert all(phrase in str(caught.value) and phrase in PAGE for phrase in phrases)
+def test_the_page_quotes_what_jax_says_without_sharing():
+    said = run_python("""
+        import jax, pytree
+
+        @pytree.dataclass
+        class Gain:
+            value: float
+
+        for transform in (jax.jit, jax.grad):
+            try:
+                transform(lambda gain: gain.value)(Gain(1.0))
+            except TypeError as error:
+                print(error)
+    """)
+    for phrase in ("Error interpreting argument", "as an abstract array", "is not a valid JAX type"):
+        assert phrase in said and phrase in " ".join(PAGE.split())
