@@ -3,14 +3,9 @@
 ``import pytree`` replaces ``import torch.utils._pytree as pytree``.
 """
 
+import typing as _typing
+
 from . import _public
-from ._arrays.stored import StoredArray
-from ._batches.indexing import tree_index, tree_unstack
-from ._batches.stacking import tree_stack
-from ._checkpoint.api import load, load_lazy, save
-from ._classes.containers import register_container
-from ._classes.dataclasses import dataclass, field, register_dataclass
-from ._classes.methods import PyTreeNode, register_pytree_node_class
 from ._core.engine.choice import ENGINE
 from ._core.flatten import (
     arg_tree_leaves,
@@ -24,14 +19,6 @@ from ._core.flatten import (
     tree_unflatten,
 )
 from ._core.keys import GetAttrKey, KeyEntry, KeyPath, MappingKey, SequenceKey, keystr
-from ._core.map import (
-    map_only,
-    tree_map,
-    tree_map_,
-    tree_map_only,
-    tree_map_only_,
-    tree_map_with_path,
-)
 from ._core.nodes import (
     Context,
     DumpableContext,
@@ -41,7 +28,6 @@ from ._core.nodes import (
     ToDumpableContextFn,
     UnflattenFn,
 )
-from ._core.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
 from ._core.registry import (
     is_constant_class,
     is_registered,
@@ -50,8 +36,6 @@ from ._core.registry import (
     register_pytree_node,
     unregister_pytree_node,
 )
-from ._core.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
-from ._core.reshape import tree_broadcast, tree_transpose, tree_transpose_map
 from ._core.spec import (
     LeafSpec,
     PyTreeSpec,
@@ -70,16 +54,62 @@ from ._core.tuples import (
     is_structseq_instance,
     structseq,
 )
-from ._diff.api import assert_close, tree_diff
-from ._diff.result import Diff, Difference
 from ._interop.sharing import share_with
-from ._json.api import treespec_dumps, treespec_loads
-from ._names.dotted import tree_from_dict, tree_to_dict
-from ._names.get import key_get
-from ._names.update import tree_update
-from ._show.diagram import tree_diagram
-from ._show.printer import tree_pformat, tree_pprint
-from ._show.summary import Summary, tree_summary
+from ._objects.map import (
+    map_only,
+    tree_map,
+    tree_map_,
+    tree_map_only,
+    tree_map_only_,
+    tree_map_with_path,
+)
+from ._objects.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
+
+if _typing.TYPE_CHECKING:
+    from ._arrays.stored import StoredArray
+    from ._batches.indexing import tree_index, tree_unstack
+    from ._batches.stacking import tree_stack
+    from ._checkpoint.api import load, load_lazy, save
+    from ._classes.containers import register_container
+    from ._classes.dataclasses import dataclass, field, register_dataclass
+    from ._classes.methods import PyTreeNode, register_pytree_node_class
+    from ._diff.api import assert_close, tree_diff
+    from ._diff.result import Diff, Difference
+    from ._json.api import treespec_dumps, treespec_loads
+    from ._names.dotted import tree_from_dict, tree_to_dict
+    from ._names.get import key_get
+    from ._names.update import tree_update
+    from ._objects.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
+    from ._objects.reshape import tree_broadcast, tree_transpose, tree_transpose_map
+    from ._show.diagram import tree_diagram
+    from ._show.printer import tree_pformat, tree_pprint
+    from ._show.summary import Summary, tree_summary
+
+# The same names, each of which is imported when it is first used.
+_TOOLS = {
+    "_arrays.stored": ["StoredArray"],
+    "_batches.indexing": ["tree_index", "tree_unstack"],
+    "_batches.stacking": ["tree_stack"],
+    "_checkpoint.api": ["load", "load_lazy", "save"],
+    "_classes.containers": ["register_container"],
+    "_classes.dataclasses": ["dataclass", "field", "register_dataclass"],
+    "_classes.methods": ["PyTreeNode", "register_pytree_node_class"],
+    "_diff.api": ["assert_close", "tree_diff"],
+    "_diff.result": ["Diff", "Difference"],
+    "_json.api": ["treespec_dumps", "treespec_loads"],
+    "_names.dotted": ["tree_from_dict", "tree_to_dict"],
+    "_names.get": ["key_get"],
+    "_names.update": ["tree_update"],
+    "_objects.reshape": [
+        "_broadcast_to_and_flatten",
+        "tree_broadcast",
+        "tree_transpose",
+        "tree_transpose_map",
+    ],
+    "_show.diagram": ["tree_diagram"],
+    "_show.printer": ["tree_pformat", "tree_pprint"],
+    "_show.summary": ["Summary", "tree_summary"],
+}
 
 __all__ = [
     "ENGINE",
@@ -170,6 +200,6 @@ __all__ = [
     "unregister_pytree_node",
 ]
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
-_public.publish(globals())
+_public.publish(globals(), _TOOLS)

@@ -1,5 +1,10 @@
-"""Giving each public name the address `pytree.name`, so that pickles outlive any move of files."""
+"""Loading the tools on first use, and giving each public name the address `pytree.name`.
 
+With that address, pickles outlive any move of files.
+"""
+
+import importlib
+import sys
 from types import FunctionType
 from typing import Any
 
@@ -23,16 +28,34 @@ class _PublicModule(str):
         return str, ("pytree",)
 
 
-def publish(package: dict[str, Any]) -> None:
-    """Set `__module__` for each function and class in `__all__`."""
+def _give_address(value: Any) -> None:
+    if isinstance(value, FunctionType):
+        value.__module__ = "pytree"
+    elif isinstance(value, type) and value.__module__.startswith("pytree."):
+        module = _PublicModule("pytree")
+        module.home = value.__module__
+        line = vars(value).get("__firstlineno__")
+        value.__module__ = module
+        if line is not None:  # Python 3.13 forgets it when the module is set
+            value.__firstlineno__ = line  # type: ignore[attr-defined]
+
+
+def publish(package: dict[str, Any], tools: dict[str, list[str]]) -> None:
+    """Give the package's names their address, and have it import `tools` on first use."""
+    homes = {name: f"pytree.{module}" for module, names in tools.items() for name in names}
+
+    def load(wanted: str) -> Any:
+        if wanted not in homes:
+            raise AttributeError(f"module 'pytree' has no attribute {wanted!r}")
+        importlib.import_module(homes[wanted])
+        # Its results may be of classes that nobody has asked for, and those are pickled too.
+        for name, home in homes.items():
+            if name not in package and hasattr(sys.modules.get(home), name):
+                _give_address(value := getattr(sys.modules[home], name))
+                package[name] = value
+        return package[wanted]
+
     for name in package["__all__"]:
-        value = package[name]
-        if isinstance(value, FunctionType):
-            value.__module__ = "pytree"
-        elif isinstance(value, type) and value.__module__.startswith("pytree."):
-            module = _PublicModule("pytree")
-            module.home = value.__module__
-            line = vars(value).get("__firstlineno__")
-            value.__module__ = module
-            if line is not None:  # Python 3.13 forgets it when the module is set
-                value.__firstlineno__ = line  # type: ignore[attr-defined]
+        _give_address(package.get(name))
+    package["__getattr__"] = load
+    package["__dir__"] = lambda: sorted({*package, *homes})

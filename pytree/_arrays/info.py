@@ -2,11 +2,13 @@
 
 import functools
 import math
-from collections.abc import Mapping
+import operator
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._text import SCALARS, class_name, short_dtype
-from .libraries import loaded
+from .._core.classify import loaded
+from .._text import SCALARS, class_name, error_needing_path, short_dtype
 from .stored import StoredArray
 
 _LAZY = "torch.nn.parameter", "UninitializedTensorMixin"
@@ -46,6 +48,11 @@ def is_uninitialised(array: Any) -> bool:
     return type(array) not in _LIBRARIES and isinstance(array, loaded(*_LAZY))
 
 
+def is_sharded_tensor(array: Any) -> bool:
+    """Whether a tensor is a ShardedTensor, which answers little but its shape and dtype."""
+    return isinstance(array, loaded("torch.distributed._shard.sharded_tensor", "ShardedTensor"))
+
+
 def is_key(array: Any) -> bool:
     """Whether an array holds JAX's random keys."""
     return library(array) not in ("torch", "numpy") and str(array.dtype).startswith("key<")
@@ -66,7 +73,7 @@ def shape(array: Any) -> tuple[Any, ...]:
     """An array's shape, with "?" for each size that has no single value."""
     if is_uninitialised(array):
         return ("?",)
-    if library(array) == "torch" and array.is_nested:
+    if library(array) == "torch" and not is_sharded_tensor(array) and array.is_nested:
         return (array.size(0), *"?" * (array.dim() - 1))
     return tuple(array.shape)
 
@@ -78,7 +85,7 @@ def shape_text(array: Any) -> str:
 
 def elements(array: Any) -> int:
     """The number of elements."""
-    if library(array) != "torch":
+    if library(array) != "torch" or is_sharded_tensor(array):
         return int(math.prod(array.shape))
     return 0 if is_uninitialised(array) else int(array.numel())
 
@@ -94,7 +101,7 @@ def array_text(array: Any) -> str:
     source, notes = library(array), []
     if is_uninitialised(array):
         notes.append("not yet initialised")
-    elif source is None:
+    elif source is None or is_sharded_tensor(array):
         notes.append(class_name(array))
     elif source == "torch":
         notes += [] if array.is_cpu else [str(array.device)]
@@ -115,3 +122,58 @@ def is_tracer(array: Any) -> bool:
 def is_sharded(array: Any) -> bool:
     """Whether other processes hold some of a tensor."""
     return any(not place.is_replicate() for place in getattr(array, "placements", ()))
+
+
+def has_values(array: Any) -> bool:
+    """False for an array that is only a shape: a meta, fake or lazy tensor, or a JAX tracer."""
+    if library(array) != "torch":
+        return not is_tracer(array)
+    if is_uninitialised(array):
+        return False
+    try:
+        return bool(array.untyped_storage().device.type != "meta")
+    except (RuntimeError, NotImplementedError):
+        return not array.is_meta
+
+
+def is_wrapper(tensor: Any) -> bool:
+    """Whether a tensor's class runs operations itself. Its storage may not hold its values."""
+    plain = sys.modules["torch"].Tensor
+    return type(tensor).__torch_dispatch__ is not plain.__torch_dispatch__
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """How far the last element is from the first."""
+    return sum(map(operator.mul, shape, strides)) - sum(strides)
+
+
+def refuse_freed(tensor: Any) -> None:
+    """Refuse a tensor that reaches past its storage. torch itself may crash on one."""
+    if tensor.is_nested or is_wrapper(tensor):
+        return
+    try:
+        held = tensor.untyped_storage().nbytes()
+        last = tensor.storage_offset() + span(tensor.shape, tensor.stride())
+    except (RuntimeError, NotImplementedError):
+        return
+    if tensor.numel() and held < (last + 1) * tensor.element_size():
+        raise error_needing_path(
+            "The tensor's storage has been freed or shrunk, as sharded training does between "
+            "steps. Gather or restore it first."
+        )
+
+
+def owned_address(tensor: Any) -> int | None:
+    """The address of a tensor's elements, if it owns them as they are in one block on the host."""
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested:
+        return None
+    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():
+        return None
+    try:
+        storage = tensor.untyped_storage()
+        base = storage.data_ptr()
+    except (RuntimeError, NotImplementedError):  # a zero tensor, or one wrapped by torch.func
+        return None
+    start = tensor.storage_offset() * tensor.element_size()
+    return int(base + start) if base and start + tensor.nbytes <= storage.nbytes() else None

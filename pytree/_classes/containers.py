@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from .._core import registry
-from .._core.carried import ContainerDef, unreachable
+from .._core.instances import is_reachable
 from .._core.nodes import Options, PrettyFn
-from .._core.objects import is_reachable
+from .._objects.containers import ContainerDef, unreachable
 
 C = TypeVar("C", bound=type)
 

@@ -30,7 +30,8 @@ def register_dataclass(
     """Make an existing dataclass a container, by torch's rules.
 
     Instances are rebuilt by calling the class with keywords, so the constructor makes whatever is
-    not a field, and every field with ``init=False``. What it does to the other fields is undone.
+    not a field, and every field with ``init=False``. What it assigns to the other fields is
+    undone, and a write into one of their arrays is a ``ValueError``.
     Fields that hold ``None`` give no leaf. Fields with ``metadata={"static": True}`` are part of
     the structure. For a class of your own, prefer :func:`dataclass`.
 

@@ -1,20 +1,20 @@
 """The definition of a node whose children are its fields."""
 
-import copy
 import dataclasses
 import inspect
 import sys
 import types
-from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .._arrays.backups import undoing_writes
-from .._core.carried import by_key, can_open, has_array_inside, opening, split_attributes
+from .._arrays import writes
 from .._core.engine.children import check_static
 from .._core.engine.compiling import tracing
+from .._core.flatten import tree_flatten
+from .._core.instances import assemble, attributes, set_attributes, slot_names
 from .._core.keys import GetAttrKey
 from .._core.nodes import (
+    BUILTINS,
     Context,
     KeepsAttributes,
     Node,
@@ -24,17 +24,8 @@ from .._core.nodes import (
     fixed_fields,
     is_sequence,
 )
-from .._core.objects import (
-    assemble,
-    attributes,
-    held_values,
-    is_array,
-    set_attributes,
-    slot_names,
-)
+from .._objects.containers import by_key, carried, with_arrays
 from .._text import SCALARS, name_of
-
-_GUARDED_DEPTH = 6  # containers below its fields in which a constructor's changes are undone
 
 
 class Fields(NamedTuple):
@@ -128,7 +119,8 @@ class FieldsDef(KeepsAttributes):
             if name not in self.order
             if type(value) in SCALARS or not any(value is field for field in hidden)
         }
-        arrays, rest = split_attributes(obj, others, children)
+        arrays = with_arrays(others)
+        rest = carried(obj, children, arrays, {n: others[n] for n in others if n not in arrays})
         context = ((*self.dynamic, *arrays), *context[1:])
         return [*children, *arrays.values()], self.with_attributes(context, rest)
 
@@ -220,64 +212,12 @@ class FieldsDef(KeepsAttributes):
 
 
 def _construct(cls: type, fields: dict[str, Any]) -> Any:
-    """Call a class, and take back whatever its constructor does to the fields."""
+    """Call a class to make what is not a field. The fields then get these very values."""
+    # Its own lists and dicts, so that it may change them.
+    leaves, spec = tree_flatten(fields, lambda value: type(value) not in BUILTINS)
     if tracing():  # which removes the copies that nothing writes to
-        obj = cls(**_cloned(fields))
+        obj = cls(**spec.unflatten([x.clone() if hasattr(x, "_version") else x for x in leaves]))
     else:
-        arrays, containers = _changeable(fields)
-        backups = [(container, copy.copy(container)) for container in containers]
-        try:
-            with undoing_writes(arrays):
-                obj = cls(**fields)
-        finally:
-            for container, before in backups:
-                _restore(container, before)
+        obj = writes.construct(cls, leaves, lambda: cls(**spec.unflatten(leaves)))
     own = attributes(obj)
     return set_attributes(obj, {name: fields[name] for name in fields if name in own})
-
-
-def _cloned(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)([_cloned(item) for item in value])
-    if type(value) in (dict, OrderedDict):
-        return type(value)([(key, _cloned(item)) for key, item in value.items()])
-    if is_array(value):
-        return value.clone() if hasattr(value, "clone") else value
-    nodedef = opening(value) if has_array_inside(value) else None
-    if nodedef is None:
-        return value
-    children, context = nodedef.flatten(value)
-    return nodedef.unflatten([_cloned(child) for child in children], context)
-
-
-def _changeable(fields: dict[str, Any]) -> tuple[list[Any], list[Any]]:
-    """The arrays under some fields, and the lists and dicts there, with each object's own."""
-    arrays, containers, seen = [], [], set()
-    layer = held_values(fields)
-    for _ in range(_GUARDED_DEPTH):
-        below = []
-        for obj in layer:
-            if id(obj) in seen:
-                continue
-            seen.add(id(obj))
-            if is_array(obj):
-                arrays.append(obj)
-            elif type(obj) in (list, dict, OrderedDict, defaultdict, deque, set):
-                containers.append(obj)
-                below += held_values(obj)
-            elif can_open(type(obj)):
-                if type(getattr(obj, "__dict__", None)) is dict:
-                    containers.append(obj.__dict__)
-                below += held_values(obj)
-        layer = below
-    return arrays, containers
-
-
-def _restore(container: Any, before: Any) -> None:
-    def parts(items: Any) -> list[int]:
-        return [*map(id, items), *map(id, items.values() if isinstance(items, dict) else ())]
-
-    if parts(container) != parts(before):
-        container.clear()
-        refill = container.extend if isinstance(container, (list, deque)) else container.update
-        refill(before)

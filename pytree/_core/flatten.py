@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from .engine.children import definition, expand, split
+from .engine.children import definition, expand
 from .engine.choice import engine, python
 from .engine.compiling import traced_as, tracing
-from .engine.walk import walk
+from .engine.python import iterate
 from .keys import KeyPath
 from .nodes import IsLeaf, PyTree
 from .spec import TreeSpec, as_spec
@@ -143,12 +143,7 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
     See Also:
         :func:`tree_any` stops at the first leaf that passes a test.
     """
-
-    def visit(obj: Any, _: object) -> tuple[None, list[Any]] | None:
-        nodedef = definition(obj, is_leaf)
-        return None if nodedef is None else (None, split(obj, nodedef)[1])
-
-    return walk(tree, visit)
+    return iterate(tree, is_leaf)
 
 
 def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:

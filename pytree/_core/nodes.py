@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._text import name_of, printable
 from .copying import attach, detach
+from .instances import attributes
 from .keys import GetAttrKey, KeyEntry, MappingKey, positions
-from .objects import attributes
 from .tuples import is_namedtuple_class
 
 PyTree: TypeAlias = Any

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .._text import name_of
+from .describe import describe
 from .nodes import (
     BUILTINS,
     NAMEDTUPLE,
@@ -26,7 +27,6 @@ from .nodes import (
     UnflattenFn,
     default_name,
 )
-from .objects import describe
 from .tuples import is_namedtuple_class
 
 

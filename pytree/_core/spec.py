@@ -4,13 +4,13 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._arrays.libraries import loaded
+from .classify import loaded
+from .describe import describe
 from .engine import errors
 from .engine.choice import engine, python
 from .engine.compiling import traced_as, tracing
 from .engine.spec_text import structure_text
 from .nodes import DICTS, Context, Node, Nodes, PyTree, WithAttributes, dict_keys, subtree_end
-from .objects import describe
 from .registry import definition_of, lookup, spec_context
 from .tuples import structseq
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._core.carried import ContainerDef
+from .._core.describe import describe
 from .._core.engine.children import child_keys, split
+from .._core.instances import same_value
 from .._core.nodes import Context, NodeDef
-from .._core.objects import describe, same_value
+from .._objects.containers import ContainerDef
 
 
 class Exact:

@@ -5,10 +5,12 @@ from collections import namedtuple
 from collections.abc import Iterable
 from typing import Any
 
-from .._arrays.libraries import jax_knows, require_recent
+from .._arrays.libraries import require_recent
 from .._core import registry
+from .._core.classify import jax_knows
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey
 from .._core.nodes import NodeDef
+from .._objects.level import jax_definition
 from .exporting import Exporter
 
 MODULE = "jax.tree_util"
@@ -19,25 +21,10 @@ _exported: dict[type, Exporter] = {}
 
 class _JaxTypes:
     def __contains__(self, cls: type) -> bool:
-        if cls is type(None) or cls in _exported:
-            return False
-        return jax_knows(cls)
+        return cls not in _exported and jax_knows(cls)
 
 
 TYPES = _JaxTypes()
-
-
-def _adapt(cls: type) -> NodeDef:
-    jax = sys.modules[MODULE]
-    table, name = jax.default_registry, "from_node_data_and_children"
-    build = getattr(jax.PyTreeDef, name, None) or getattr(jax.PyTreeDef, f"make_{name}")  # older
-
-    def unflatten(children: list[Any], aux: Any) -> Any:
-        leaves = [jax.tree_structure(0)] * len(children)
-        return build(table, (cls, aux), leaves).unflatten(children)
-
-    keyed = table.flatten_one_level_with_keys
-    return NodeDef(cls, table.flatten_one_level, unflatten, flatten_with_keys=keyed)
 
 
 def _jax_key(key: Any) -> Any:
@@ -77,4 +64,4 @@ def share() -> None:
         for cls, nodedef in registry.own_nodes():
             _listen(cls, nodedef)
         registry.LISTENERS.append(_listen)
-        registry.SOURCES.append(registry.Source(__name__, "TYPES", _adapt, lambda _: None))
+        registry.SOURCES.append(registry.Source(__name__, "TYPES", jax_definition, lambda _: None))

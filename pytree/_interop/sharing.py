@@ -4,7 +4,7 @@ import importlib
 from typing import Literal
 
 from .._core import registry
-from .._core.objects import describe
+from .._core.describe import describe
 from . import torch as torch_registry
 
 

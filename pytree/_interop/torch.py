@@ -82,17 +82,18 @@ def _torch_key(key: Any) -> Any:
 
 
 def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
-    # Here, to keep `import pytree` quick.
-    from .._json.specs import dump_context, dump_with_attributes, load_with_attributes
-
     exporter = _exported[cls] = Exporter(nodedef, _torch_key, as_lists=True)
 
     def dump(context: Any) -> Any:
+        from .._json.specs import dump_context, dump_with_attributes  # only when they are needed
+
         if type(context) is Exact:
             return dump_with_attributes(nodedef, context.context)
         return dump_context(nodedef, context)
 
     def load(data: Any) -> Any:
+        from .._json.specs import load_with_attributes
+
         context = load_with_attributes(nodedef, data)
         return exporter.theirs(context) if exporter.needs_exact(context) else context
 

@@ -14,7 +14,7 @@ import pytree
 def test_the_public_names_are_the_promised_ones():
     promised = (ROOT / "tests/samples/public-names.txt").read_text().split()
     assert sorted(pytree.__all__) == promised
-    assert sorted(name for name in vars(pytree) if not name.startswith("_")) == promised
+    assert sorted(name for name in dir(pytree) if not name.startswith("_")) == promised
 
 
 DEFINED_HERE = [

@@ -4,10 +4,11 @@ from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..._text import class_name, error_needing_path, looks_like_array, name_of
+from ..._text import class_name, error_needing_path, name_of
+from ..classify import is_array
+from ..describe import describe
 from ..keys import from_foreign_key
 from ..nodes import DICTS, IsLeaf, Node, NodeDef, dict_keys, node_class
-from ..objects import describe
 from ..registry import lookup
 
 
@@ -21,7 +22,7 @@ class FlattenedNode(NamedTuple):
 
 def holds_array(value: Any, depth: int = 4) -> bool:
     """Whether a context is an array or has one near its surface."""
-    if looks_like_array(value):
+    if is_array(value):
         return True
     if depth == 0 or callable(value):
         return False
@@ -54,7 +55,7 @@ def checked_pair(cls: type, result: Any) -> tuple[list[Any], Any]:
         if isinstance(children, (list, tuple)):
             return list(children), result[1]
         # These iterate, but over rows, characters or keys, which is never what was meant.
-        mistaken = isinstance(children, (str, bytes, Mapping)) or looks_like_array(children)
+        mistaken = isinstance(children, (str, bytes, Mapping)) or is_array(children)
         if isinstance(children, Iterable) and not mistaken:
             return list(children), result[1]
     raise error_needing_path(

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -83,7 +84,7 @@ class ByIdentity:
     def __contains__(self, obj: Any) -> bool:
         return self._key(obj) in self._pairs
 
-    def keys(self) -> list[Any]:
+    def objects(self) -> list[Any]:
         """The objects."""
         return [obj for obj, _ in self._pairs.values()]
 
@@ -93,3 +94,17 @@ class ByIdentity:
 
     def __setitem__(self, obj: Any, value: Any) -> None:
         self._pairs[self._key(obj)] = obj, value
+
+
+def per_class(function: Callable[[type], R]) -> Callable[[type], R]:
+    """Remember a fact about each class. It must be plain data, which a trace takes as constant."""
+    known: weakref.WeakKeyDictionary[type, R] = weakref.WeakKeyDictionary()
+
+    @run_while_tracing
+    def remembered(cls: type) -> R:
+        try:
+            return known[cls]
+        except KeyError:
+            return known.setdefault(cls, function(cls))
+
+    return remembered

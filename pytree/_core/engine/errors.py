@@ -1,10 +1,11 @@
 """The words for a failed walk. The engines only say where they stopped, and call these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from ..._text import class_name, clip, count, listed
+from ..describe import describe
 from ..keys import SequenceKey, where
 from ..nodes import (
     MAX_DEPTH,
@@ -16,9 +17,8 @@ from ..nodes import (
     steps_to,
     type_name,
 )
-from ..objects import describe
 from ..registry import definition_of, spec_keys
-from .children import FlattenedNode, expand, holds_array
+from .children import expand, holds_array
 from .compiling import untraced
 from .spec_text import settings, structure_text
 
@@ -30,7 +30,7 @@ _SIDES = {
 }
 
 
-def _look_again(obj: Any) -> FlattenedNode | None:
+def _look_again(obj: Any, expand: Callable[[Any], Any] = expand) -> Any:
     """`expand` for a second look, when the tree may have changed or its functions may fail."""
     try:
         return expand(obj)
@@ -63,12 +63,13 @@ def path_to_leaf(nodes: Nodes, number: int, tree: Any) -> list[Any]:
     return path_to(nodes, indices[number], tree)
 
 
-def _path_along(trail: Sequence[Any], steps: Sequence[Any]) -> list[Any]:
+def path_along(trail: Sequence[Any], steps: Sequence[Any], expand: Any = expand) -> list[Any]:
     """The path through a chain of objects, given the key or position of each in the one before."""
     path = []
     for obj, step in zip(trail, steps, strict=False):
         if type(step) is int:
-            _, keys, _ = _look_again(obj) or (None, (), ())
+            level = _look_again(obj, expand)
+            keys = () if level is None else level.keys
             step = keys[step] if step < len(keys) else SequenceKey(step)
         path.append(step)
     return path
@@ -77,7 +78,7 @@ def _path_along(trail: Sequence[Any], steps: Sequence[Any]) -> list[Any]:
 @untraced(RecursionError)
 def too_deep(trail: Sequence[Any], steps: Sequence[Any]) -> NoReturn:
     """Refuse a chain of containers that has a repeat in it or is past the limit."""
-    path = _path_along(trail, steps)
+    path = path_along(trail, steps)
     seen: dict[int, int] = {}
     for depth, obj in enumerate(trail):
         first = seen.setdefault(id(obj), depth)
@@ -97,7 +98,7 @@ def failed_flatten(
     doing: str = "flattening the value",
 ) -> None:
     """Locate an error from `is_leaf`, a flatten function or a visit, at the end of `trail`."""
-    add_path(error, _path_along(trail, steps), doing)
+    add_path(error, path_along(trail, steps), doing)
 
 
 @untraced()

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import length_hint
 from typing import Any, TypeAlias, TypeVar
 
+from ..._text import SCALARS
 from ..keys import KeyPath, MappingKey, positions
 from ..nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, add_attributes
 from ..registry import lookup, require
 from . import errors
-from .children import checked_pair, child_keys, match
+from .children import checked_pair, child_keys, match, split
 from .compiling import tracing
 
 S = TypeVar("S")
@@ -163,6 +164,43 @@ def _paths(nodes: Nodes, keys: list[Sequence[Any]]) -> list[KeyPath]:
 def leaves(tree: Any, is_leaf: IsLeaf, /) -> list[Any]:
     """The leaves of a tree."""
     return _walk(tree, is_leaf, None, None, {})
+
+
+def iterate(tree: Any, is_leaf: IsLeaf, /) -> Iterator[Any]:
+    """The leaves, with each container opened only when it is reached. It has no twin in C."""
+    stack: list[Open] = []
+    siblings: Iterator[Any] = iter((tree,))
+    leaf_types = set(SCALARS)
+    children: Any
+    while True:
+        for obj in siblings:
+            cls = type(obj)
+            try:
+                if (is_leaf is not None and is_leaf(obj)) or cls in leaf_types:
+                    children = None
+                elif cls is dict or cls is list or cls is tuple:
+                    children = [*obj.values()] if cls is dict else [*obj]
+                elif nodedef := lookup(cls):
+                    _, children = split(obj, nodedef)
+                else:
+                    leaf_types.add(cls)
+                    children = None
+            except Exception as error:
+                errors.failed_flatten(error, *_trail(stack, siblings, obj))
+                raise
+            if children is None:
+                yield obj
+                continue
+            depth = len(stack)
+            if depth > 3 and (obj is stack[depth // 2][0] or depth == MAX_DEPTH):
+                errors.too_deep(*_trail(stack, siblings, obj))
+            stack.append((obj, children, siblings))
+            siblings = iter(children)
+            break
+        else:
+            if not stack:
+                return
+            _, _, siblings = stack.pop()
 
 
 def flatten(tree: Any, is_leaf: IsLeaf, with_paths: bool, cls: type[S], /) -> tuple[list[Any], S]:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from ..._text import printable
+from ..describe import brackets, describe, key_prefix
 from ..nodes import Node, Nodes, arities, node_class, preorder, type_name
-from ..objects import brackets, describe, key_prefix
 from ..registry import definition_of, lookup, spec_keys
 
 

@@ -159,7 +159,7 @@ def test_a_data_frame_is_not_rebuilt_around_the_original_s_data():
         pytree.tree_map(lambda x: x, frame)
 
 
-def test_a_constructor_that_scales_a_tensor_in_place_loses_no_gradient():
+def test_a_constructor_that_scales_a_tensor_in_place_is_refused_before_it_writes():
     @pytree.register_dataclass
     @dataclasses.dataclass
     class Image:
@@ -169,8 +169,6 @@ def test_a_constructor_that_scales_a_tensor_in_place_loses_no_gradient():
             self.pixels /= 4
 
     image = Image(torch.full((1,), 4.0))
-    assert pytree.tree_map(lambda x: x, image).pixels is image.pixels and image.pixels == 1
-    scale = torch.tensor(3.0, requires_grad=True)
-    scaled = pytree.tree_map(lambda x: x * scale, image).pixels
-    scaled.backward()
-    assert (scaled, scale.grad) == (3, 1)
+    with pytest.raises(ValueError, match="The constructor of Image writes"):
+        pytree.tree_map(lambda x: x, image)
+    assert image.pixels == 1

@@ -110,7 +110,7 @@ class Scaled:
 
     def __post_init__(self):
         if isinstance(self.a, (torch.Tensor, np.ndarray)):
-            self.a /= 2
+            self.a = self.a / 2
         self.b = [self.b]
         self.kind = type(self).__name__
 

@@ -14,6 +14,7 @@ from frameworks.core.real_classes import (
     all_arrays,
     assert_copy,
 )
+from pytree._objects import traced_ties
 
 
 def compiled(function, backend=None):
@@ -85,7 +86,6 @@ TIES = {
     "object": lambda w: w,
     "memory": lambda w: w.detach(),
     "transposed": lambda w: w.T,
-    "overlap": lambda w: w[1],
 }
 
 
@@ -99,6 +99,31 @@ def test_in_place_means_once_whatever_the_graph_was_traced_with(order, backend):
         run(tree)
         assert [x.mean().item() for x in tree.values()] == [0.5] * 3, name
     assert len(graphs) == len(order)
+
+
+def test_a_write_to_views_that_overlap_is_refused():
+    w = torch.ones(2, 2)
+    run = torch.compile(lambda tree: pytree.tree_map_(lambda x: x.mul_(2), tree), backend="eager")
+    with pytest.raises(ValueError, match="only some elements in common"):
+        run([w, w[1]])
+    assert w.tolist() == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("missing", ["version", "name", "comptime"])
+def test_without_torch_s_private_names_the_graph_breaks(missing, monkeypatch):
+    import torch._dynamo.comptime
+
+    if missing == "version":
+        monkeypatch.setattr(traced_ties, "_OLDEST", (99,))
+    elif missing == "name":
+        monkeypatch.delattr(torch._dynamo.comptime.ComptimeContext, "get_local")
+    else:
+        monkeypatch.setattr(traced_ties, "_dynamo", lambda name: None)
+    torch.compiler.reset()
+    run = torch.compile(lambda tree: pytree.tree_map_(lambda x: x.mul_(0.5), tree), backend="eager")
+    for tie in [*TIES.values(), TIES["none"]]:
+        w = torch.ones(2, 2)
+        assert [x.mean().item() for x in run([w, tie(w)])] == [0.5, 0.5]
 
 
 def test_a_model_s_own_state_inside_the_graph():
@@ -126,21 +151,17 @@ def test_a_new_attribute_makes_a_new_graph():
     assert run(batch).mask == -1
 
 
-def test_a_constructor_changes_no_record_among_its_fields():
-    @dataclasses.dataclass
-    class Inner:
-        x: torch.Tensor
-
+def test_a_constructor_changes_no_field():
     @pytree.register_dataclass
     @dataclasses.dataclass
-    class Outer:
-        inner: Inner
+    class Halved:
+        xs: list
 
         def __post_init__(self):
-            self.inner.x = self.inner.x / 2
+            self.xs[0] /= 2
 
-    run, _ = compiled(lambda tree: pytree.tree_map(lambda x: x, tree).inner.x + 0)
-    assert run(Outer(Inner(torch.ones(1)))) == 0.5
+    run, _ = compiled(lambda tree: pytree.tree_map(lambda x: x, tree).xs[0] + 0)
+    assert run(Halved([torch.ones(1)])) == 0.5
 
 
 def test_a_list_s_own_methods_never_run():

@@ -90,8 +90,38 @@ def test_in_place_means_once(data, zeros):
     makers = [make for make in OURS if make.__name__ != "Scaled"]
     tree = data.draw(trees([*makers, *REGISTERED.values(), *UNREGISTERED.values()], views))
     before = values(tree)
-    assert pytree.tree_map_only_(ARRAYS, lambda x: x.__iadd__(1), tree) is tree
-    assert values(tree) == [(np.array(array) + 1).tolist() for array in before]
+    arrays = [np.asarray(array) for array in all_arrays(tree)]
+    if any(np.shares_memory(a, b) and elements(a) != elements(b) for a in arrays for b in arrays):
+        with pytest.raises(ValueError, match="only some elements in common"):
+            pytree.tree_map_only_(ARRAYS, lambda x: x.__iadd__(1), tree)
+        assert all(w.max() <= 1 for w in weights)
+    else:
+        assert pytree.tree_map_only_(ARRAYS, lambda x: x.__iadd__(1), tree) is tree
+        assert values(tree) == [(np.array(array) + 1).tolist() for array in before]
+
+
+def elements(array):
+    """The address of each element."""
+    return {array.ctypes.data + int(np.dot(at, array.strides)) for at in np.ndindex(array.shape)}
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from([torch.from_numpy, np.asarray]))
+def test_a_write_is_refused_only_if_views_partly_overlap(data, convert):
+    bounds = st.integers(0, 5)
+    slices = st.builds(lambda a, n, step: slice(a, a + n + 1, step + 1), bounds, bounds, bounds)
+    axes = st.tuples(slices | bounds, slices | bounds, slices)
+    base = np.zeros((6, 6, 6), "f4")
+    views = [base[at] for at in data.draw(st.lists(axes, min_size=2, max_size=5))]
+    sets = [elements(view) for view in views]
+    tree = [convert(view) for view in views]
+    if any(a & b and a != b for a in sets for b in sets):
+        with pytest.raises(ValueError, match="keep_ties=False"):
+            pytree.tree_map_(lambda x: x.__iadd__(1), tree)
+    else:
+        pytree.tree_map_(lambda x: x.__iadd__(1), tree)
+        assert base.sum() == len(set().union(*sets))
+    assert base.max() <= 1
 
 
 @pytest.mark.parametrize("make", UNREGISTERED.values())

@@ -7,11 +7,12 @@ from helpers import run_python
 
 import pytree
 from frameworks.gpt2 import tiny_model
+from pytree._arrays import sharing
 
 
 def calls(tree, *rests):
     found = []
-    pytree.tree_map_(lambda *row: found.append(row), tree, *rests)
+    pytree.tree_map_(lambda x, *_: found.append(x.mul_(1)), tree, *rests)
     return len(found)
 
 
@@ -72,12 +73,74 @@ def test_a_tensor_and_the_numpy_array_on_its_memory():
     assert w.tolist() == [0.5, 0.5]
 
 
-def test_views_that_overlap():
-    tokens, p = torch.arange(4).view(1, 4), torch.nn.Parameter(torch.ones(3))
-    batch = {"inputs": tokens[:, :-1], "labels": tokens[:, 1:]}
-    assert calls(batch) == 2 and tokens._version == 0
-    pytree.tree_map_(lambda x: x.data.add_(10), [batch, p, p[1:]])
-    assert (tokens.tolist(), p.tolist()) == ([[10, 11, 12, 13]], [11, 11, 11])
+WRITES = {
+    "method": lambda x: x.add_(1),
+    "operator": lambda x: x.__iadd__(1),
+    "data": lambda x: x.data.add_(1),
+    "view": lambda x: x.view(-1)[:].__setitem__(..., x.view(-1) + 1),
+    "out": lambda x: torch.add(x, 1, out=x),
+    "foreach": lambda x: torch._foreach_add_([x], 1),
+    "aten": lambda x: torch.ops.aten.add_.Scalar(x, 1),
+    "numpy": lambda x: x.numpy().__iadd__(1),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_each_way_to_write(write, mode):
+    with mode():
+        w = torch.zeros(4)
+        pytree.tree_map_(write, [w, w.detach(), w.view(2, 2), w])
+        assert w.tolist() == [1] * 4
+        with pytest.raises(
+            ValueError, match=r"\['a'\] and \['b'\] have only some.*keep_ties=False"
+        ):
+            pytree.tree_map_(write, {"a": w[2:], "b": w})
+        assert w.tolist() == [1] * 4
+
+
+def test_a_function_that_writes_no_values_reaches_every_distinct_tensor():
+    h = torch.ones(2, 2, requires_grad=True) * 2
+    tree = pytree.tree_map_(torch.Tensor.retain_grad, {"h": h, "flat": h.flatten(), "row": h[0]})
+    assert all(x.retains_grad for x in tree.values())
+    state = pytree.tree_map_(torch.Tensor.requires_grad_, tiny_model().state_dict())
+    assert all(x.requires_grad for x in state.values())
+    w, total = torch.ones(2), torch.zeros(())
+    pytree.tree_map_(lambda x: total.add_(x.data.sum()), [w, w.detach(), w, w[1:]])
+    assert total == 5
+    pair = pytree.tree_map_(lambda x: x.unsqueeze_(0), [w, w.detach()])
+    assert [x.shape for x in pair] == [(1, 2), (1, 2)]
+
+
+@pytest.mark.parametrize("xp", [torch, np])
+def test_views_with_no_element_in_common(xp, monkeypatch):
+    def add(x, y):
+        x += y
+
+    flat = xp.zeros(8)
+    pytree.tree_map_(add, [flat[::2], flat[1::4], flat[3::4]], [1, 2, 3])
+    assert flat.tolist() == [1, 2, 1, 3] * 2
+    monkeypatch.delattr(sharing, "overlap")  # the usual ones need no mask
+    cube = xp.zeros((4, 6, 8))
+    tiles = [cube[a : a + 2, :, b : b + 4] for a in (0, 2) for b in (0, 4)]
+    for views in (tiles, [cube[:, n] for n in range(6)], [cube[..., n] for n in range(8)]):
+        pytree.tree_map_(add, views, [1] * len(views))
+    assert (cube == 3).all()
+
+
+def test_a_sharded_tensor_is_a_leaf_like_any_other(tmp_path):
+    program = """
+        import sys, torch, pytree
+        from torch.distributed._shard import sharded_tensor, sharding_spec
+        torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}", rank=0, world_size=1)
+        x = sharded_tensor.ones(sharding_spec.ChunkShardingSpec(0, ["rank:0/cpu"]), 2, 3)
+        tree = {"a": x, "b": x, "c": torch.ones(1)}
+        pytree.tree_map_(lambda x: print(type(x).__name__, end=" "), tree)
+        print(pytree.tree_pformat([x]), pytree.tree_summary(tree).num_elements)
+        torch.distributed.destroy_process_group()
+    """
+    printed = run_python(program, tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert printed == "ShardedTensor Tensor [f32[2,3] (ShardedTensor)] 7"
 
 
 SHARDED = """
@@ -99,30 +162,13 @@ def test_after_fully_shard(tmp_path):
     assert run_python(SHARDED, 0, tmp_path / "store", env={"GLOO_SOCKET_IFNAME": "lo"}) == "{0.5}"
 
 
-def test_tensors_over_overlapping_parts_of_one_numpy_array():
-    data = np.ones(4)
-    pytree.tree_map_(lambda x: x.mul_(0.5), [torch.from_numpy(data[n : n + 3]) for n in (0, 1)])
-    assert data.tolist() == [0.5] * 4
-
-
-@pytest.mark.parametrize("xp", [torch, np])
-def test_overlapping_views_beside_other_trees(xp):
-    def add(x, y):
-        x += y
-
-    flat, steps = xp.zeros(4), xp.arange(4.0)
-    for others in ([1, 5], [xp.ones(3), xp.ones(3)], [steps[:3], steps[:3]]):
-        with pytest.raises(ValueError, match=r"\[0\] and \[1\]"):
-            pytree.tree_map_(add, [flat[:3], flat[1:]], others)
-    pytree.tree_map_(add, [flat[:3], flat[1:]], [steps[:3], steps[1:]])
-    pytree.tree_map_(add, [flat[:3], flat[1:]], [1, 1])
-    pytree.tree_map_(add, [flat[::2], flat[1::2]], [10, 20])
-    assert flat.tolist() == [11, 22, 13, 24]
-
-
-def test_passing_over_a_view_keeps_what_was_written_to_another():
-    flat = torch.nn.Parameter(torch.ones(4))
-    with torch.no_grad():
-        pytree.tree_map_(lambda x: len(x) == 2 and x.mul_(0.5), [flat[:2], flat])
-        pytree.tree_map_(lambda x: x.mul_(2), [flat, flat[:2]])
-    assert flat.tolist() == [1, 1, 2, 2]
+@pytest.mark.parametrize("convert", [torch.from_numpy, np.asarray])
+def test_views_that_overlap_can_be_read_but_not_written(convert):
+    data, sums = np.ones(4), []
+    views = [convert(data[n : n + 3]) for n in (0, 1)]
+    pytree.tree_map_(lambda x: sums.append(x.sum()), views)
+    with pytest.raises(ValueError, match=r"\[0\] and \[1\] have only some elements in common"):
+        pytree.tree_map_(lambda x: x.__imul__(0.5), views)
+    assert sums == [3, 3] and data.tolist() == [1] * 4
+    pytree.tree_map_(lambda x: x.__imul__(2), views, keep_ties=False)
+    assert data.tolist() == [2, 4, 4, 2]

@@ -16,7 +16,7 @@ class Image:
     steps: list = dataclasses.field(default_factory=list)
 
     def __post_init__(self):
-        self.pixels /= 255
+        self.pixels = self.pixels / 255
         self.steps.append("scaled")
         self.first = self.pixels[:1] if np.ndim(self.pixels) else None
 
@@ -29,16 +29,29 @@ def test_the_constructor_changes_no_field(make):
         assert new.steps == image.steps == ["scaled"]
 
 
+@pytree.register_dataclass
+@dataclasses.dataclass
+class Points:
+    xyz: object
+    scale: int = 1
+
+    def __post_init__(self):
+        if self.scale != 1:
+            self.xyz *= self.scale
+        self.xy = self.xyz[:2]
+
+
 def test_the_constructor_makes_what_is_not_a_field():
-    new = pytree.tree_update(Image(np.ones(2)), {"pixels": np.zeros(3)})
-    assert new.first.base is new.pixels
+    new = pytree.tree_update(Points(np.ones(3)), {"xyz": np.zeros(3)})
+    new.xy += 1
+    assert new.xyz.tolist() == [1, 1, 0]
 
 
-def test_a_constructor_that_fails_has_changed_nothing():
-    image = Image(np.full(2, 255.0))
-    with pytest.raises(AttributeError):
-        pytree.tree_update(image, {"steps": 1})
-    assert image.pixels.tolist() == [1, 1]
+def test_a_constructor_that_writes_into_an_array_is_refused_and_has_changed_nothing():
+    points = Points(np.ones(3), 2)
+    with pytest.raises(ValueError, match=r"At \[0\]: The constructor of Points writes"):
+        pytree.tree_map(same, [points])
+    assert points.xyz.tolist() == [2, 2, 2] and points.xyz.flags.writeable
 
 
 def test_an_attribute_beside_a_field_that_has_only_its_default():

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import sortedcontainers
 from corpus import Items, Layer, same
-from helpers import ROOT
+from helpers import ROOT, nested
 
 import pytree
+from pytree._core import references
 
 
 class Model:
@@ -54,6 +55,9 @@ ENTANGLED = {
     "proxy": weakref.proxy,
     "weak method": lambda obj: weakref.WeakMethod(obj.forward),
     "helper": Model,
+    "far down": lambda obj: nested(20, lambda x: [Model({"k": (x,)})], lambda: obj.w),
+    "in a set": lambda obj: {lambda: obj.w},
+    "generator": lambda obj: (lambda owner: (yield owner.w))(obj),
     "beside an array": lambda obj: [np.ones(1), obj.forward],
 }
 
@@ -106,25 +110,28 @@ def test_a_sorted_dict_is_independent():
     )
 
 
-def test_a_cache_is_told_by_what_the_class_does_with_it():
+@pytest.mark.parametrize("name", ["_hash", "_code"])
+def test_a_cached_property_is_reset_and_a_cached_hash_is_refused(name):
     class Hashed(dict):
-        def __init__(self, **items):
-            super().__init__(items)
-            self._code, self._hash = None, 12345
-
         def __hash__(self):
-            if self._code is None:
-                self._code = hash(self["a"])
-            return self._code
+            if getattr(self, name) is None:
+                setattr(self, name, hash(self["a"]))
+            return getattr(self, name)
 
         @functools.cached_property
         def total(self):
             return sum(self.values())
 
     obj = pytree.register_container(Hashed)(a=1)
-    assert (hash(obj), obj.total) == (1, 1)
+    setattr(obj, name, None)
+    plain = pytree.register_container(type("Plain", (dict,), {}))(a=1)
+    plain._hash = 12345
+    assert pytree.tree_map(same, plain)._hash == 12345
+    assert obj.total == 1
     new = pytree.tree_map(lambda x: x + 1, obj)
-    assert (hash(new), new.total, new._hash) == (2, 2, 12345)
+    assert (hash(new), new.total) == (2, 2)
+    with pytest.raises(TypeError, match=f"'{name}' holds the hash of the original"):
+        pytree.tree_map(lambda x: x + 1, new)
 
 
 def test_a_generic_keeps_its_argument():
@@ -171,3 +178,25 @@ def test_an_attribute_that_holds_arrays_is_matched_by_name(cls):
     del a.y
     with pytest.raises(ValueError, match="structures differ"):
         pytree.tree_map(np.add, a, b)
+
+
+@pytest.mark.parametrize("cls", CLASSES[:2])
+def test_a_closure_under_lists_is_bound_to_the_copy_or_refused(cls):
+    obj = cls(np.ones(1))
+    obj.run = [[[[lambda: obj.w]]]]
+    with pytest.raises(TypeError, match="'run' leads back"):
+        pytree.tree_map_only(np.ndarray, np.negative, obj)
+
+
+def test_a_child_that_refers_to_its_parent_is_refused():
+    parent = Record(np.ones(1))
+    parent.children = [Record(np.ones(1))]
+    parent.children[0].up = weakref.ref(parent)
+    with pytest.raises(TypeError, match=r"At \.children\[0\]: .*'up' leads back"):
+        pytree.tree_map(same, parent)
+
+
+def test_a_chain_of_records_is_searched_once(monkeypatch):
+    chain, steps, held = nested(300, Record, 1), [], references.held_values
+    monkeypatch.setattr(references, "held_values", lambda obj: steps.append(1) or held(obj))
+    assert pytree.tree_leaves(chain) == [1] and len(steps) <= 300

@@ -6,16 +6,14 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
-from .._arrays.backups import Backup, can_change
+from .._core.describe import describe
+from .._core.engine.choice import engine, python
+from .._core.engine.compiling import tracing
+from .._core.flatten import AnyIsLeaf, passing_paths, tree_leaves_with_path
+from .._core.nodes import IsLeaf, PyTree
+from .._core.registry import lookup
 from . import ties
-from .carried import can_open
-from .engine.choice import engine, python
-from .engine.compiling import tracing, untraced
-from .flatten import AnyIsLeaf, passing_paths, tree_leaves_with_path
-from .keys import where
-from .nodes import IsLeaf, PyTree
-from .objects import describe
-from .registry import lookup
+from .level import can_open
 from .selecting import Selection, Test
 
 Types: TypeAlias = type[Any] | tuple[type[Any], ...] | types.UnionType
@@ -87,9 +85,9 @@ def tree_map_(
 ) -> T:
     """Change the leaves in place: call ``func`` on each, and return ``tree`` itself.
 
-    Each element is changed once. Of arrays that have the same elements, as tied weights or a
-    matrix and its transpose do, only the first is visited. Arrays that merely overlap are all
-    visited, each with the values that it had before the map.
+    Each element is written once, and no array is copied. Of arrays that have the same elements, as
+    tied weights or a matrix and its transpose do, only the first is written. A function that
+    writes no values, such as ``requires_grad_``, is still called on each distinct tensor.
 
     Args:
         func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
@@ -103,7 +101,8 @@ def tree_map_(
 
     Raises:
         ValueError: One of ``rests`` does not match, or has different things at two places that
-            ``tree`` ties or that overlap. ``func`` has not been called yet.
+            ``tree`` ties. ``func`` has not been called yet. Or ``func`` is about to write to one
+            of two arrays that have only some elements in common.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
@@ -163,8 +162,9 @@ def tree_map_only(
     """Map over the leaves that a type or a predicate selects, and keep the others as they are.
 
     It also looks for arrays inside each leaf that is a mapping, a sequence or a record (a
-    dataclass, an attrs class, a pydantic model or a namespace), though its class is not registered.
-    One in which nothing is selected stays the same object. A module stays a leaf.
+    dataclass, an attrs class, a pydantic model or a namespace), or that JAX would open, though its
+    class is not registered. One in which nothing is selected stays the same object. A torch module
+    stays a leaf.
 
     Args:
         type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
@@ -221,6 +221,7 @@ def tree_map_only_(
     Raises:
         TypeError: The first argument is neither a type nor a predicate, or ``is_leaf`` is not
             callable.
+        ValueError: ``func`` is about to write to one of two arrays that partly overlap.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
@@ -344,51 +345,5 @@ def _reused(results: list[Any], first: int, columns: ties.Columns) -> Any:
 def _map_in_place(
     func: Any, tree: PyTree, rests: Any, is_leaf: IsLeaf, test: Test | None, keep_ties: bool
 ) -> None:
-    """Call a function at each selected place, or once for each element if ties are kept."""
     selection = Selection(tree, rests, is_leaf, test, rebuilds=False, every_place=not keep_ties)
-    columns = selection.columns
-    repeats, overlapping, conflict = ties.in_place(columns) if keep_ties else ((), (), None)
-    if conflict is not None:
-        _refuse_conflict(selection, *conflict)
-    skipped = set(repeats)
-    callers = {row: _on_present_values(columns[0][row]) for row in overlapping}
-    row = 0
-    try:
-        if len(columns) == 1 and not callers:
-            for row, leaf in enumerate(columns[0]):
-                if row not in skipped:
-                    func(leaf)
-            return
-        for row, arguments in enumerate(zip(*columns)):  # noqa: B905
-            if row in callers:
-                callers[row](functools.partial(func, *arguments))
-            elif row not in skipped:
-                func(*arguments)
-    except Exception as error:
-        selection.failed(error, row)
-        raise
-
-
-def _on_present_values(array: Any) -> Callable[[Callable[[], Any]], Any]:
-    """A way to call a function later, while an array has the values that it has now."""
-    if not tracing():
-        return Backup(array).call_on_values if can_change(array) else lambda call: call()
-    present = array.detach().clone()
-
-    def call_traced(call: Any) -> None:  # a graph cannot branch on values
-        latest = array.detach().clone()
-        array.detach().copy_(present)
-        call()
-        array.detach().copy_(latest.where((array == present).all(), array.detach()))
-
-    return call_traced
-
-
-@untraced(ValueError)
-def _refuse_conflict(selection: Selection, first: int, second: int, column: int) -> None:
-    raise ValueError(
-        f"{where(selection.path(first))} and {where(selection.path(second))} are tied in tree 1, "
-        f"but tree {column + 1} (rests[{column - 1}]) has different things there, so they cannot "
-        "be updated once. Build that tree with keep_ties=True, or pass keep_ties=False here to "
-        "visit both places. Nothing has been changed."
-    )
+    ties.update(func, selection, keep_ties)

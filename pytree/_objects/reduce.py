@@ -1,24 +1,47 @@
 """From the leaves of a tree to one answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .engine import errors
-from .flatten import tree_flatten
+from .._core.engine import errors
+from .._core.engine.python import iterate
+from .._core.flatten import tree_flatten
+from .._core.nodes import IsLeaf, PyTree
+from .._text import SCALARS
+from .level import Memo, can_open, has_array
 from .map import Fn, Types
-from .nodes import IsLeaf, PyTree
-from .selecting import instances, select_instances
+from .selecting import Selection
 
 _NO_INITIAL: Any = object()
 
 
+def _selection(kinds: Types, tree: PyTree, is_leaf: IsLeaf) -> Selection:
+    return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds), rebuilds=False)
+
+
+def _instances(kinds: Types, tree: PyTree, is_leaf: IsLeaf) -> Iterator[Any]:
+    """The column of a `_selection`, one by one until a leaf hides an array."""
+    given, closed, memo = 0, set(SCALARS), None
+    for leaf in iterate(tree, is_leaf):
+        if isinstance(leaf, kinds):
+            given += 1
+            yield leaf
+        elif type(leaf) in closed:
+            continue
+        elif not can_open(type(leaf)):
+            closed.add(type(leaf))
+        elif has_array(leaf, memo := memo or Memo(), or_lazy=True):
+            yield from _selection(kinds, tree, is_leaf).columns[0][given:]
+            return
+
+
 def _any_gives(answer: bool, kinds: Types, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
-    for row, leaf in enumerate(instances(kinds, tree, is_leaf)):
+    for row, leaf in enumerate(_instances(kinds, tree, is_leaf)):
         try:
             if bool(pred(leaf)) is answer:
                 return True
         except Exception as error:
-            select_instances(kinds, tree, is_leaf).failed(error, row)
+            _selection(kinds, tree, is_leaf).failed(error, row)
             raise
     return False
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from .engine import errors
-from .engine.children import definition, match
-from .engine.choice import engine, python
-from .engine.compiling import tracing
-from .flatten import tree_structure
+from .._core.engine import errors
+from .._core.engine.children import definition, match
+from .._core.engine.choice import engine, python
+from .._core.engine.compiling import tracing
+from .._core.flatten import tree_structure
+from .._core.nodes import IsLeaf, Node, Nodes, PyTree, subtree_end
+from .._core.spec import TreeSpec, as_spec, from_nodes
 from .map import tree_map_
-from .nodes import IsLeaf, Node, Nodes, PyTree, subtree_end
-from .spec import TreeSpec, as_spec, from_nodes
 
 
 def _spread(prefix: PyTree, nodes: Nodes, is_leaf: IsLeaf) -> list[Any] | tuple[int, Any]:
