@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
-from .._core.carried import can_open
+from .._core.classify import jax_knows
+from .._core.describe import describe
 from .._core.engine.compiling import run_while_tracing
 from .._core.flatten import tree_leaves_with_path
 from .._core.keys import dotted, where
 from .._core.nodes import IsLeaf, PyTree
-from .._core.objects import describe
 from .._core.registry import lookup
+from .._objects.level import can_open
 from .._text import class_name
 from .places import near_matches
 
@@ -86,7 +87,9 @@ def _refuse_closed(tree: Any) -> None:
     """Refuse a root that is one leaf although it holds the arrays that were surely meant."""
     if lookup(type(tree)) is not None:
         return
-    if callable(getattr(type(tree), "state_dict", None)):
+    if jax_knows(type(tree)):
+        fix = 'Call pytree.share_with("jax").'
+    elif callable(getattr(type(tree), "state_dict", None)):
         fix = "Pass its .state_dict()."
     elif can_open(type(tree)):
         fix = f"Call pytree.register_container({class_name(tree)})."

@@ -1,26 +1,35 @@
 """Reading one place of a tree."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import UserDict, UserList, deque
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from .._core.carried import ContainerDef
-from .._core.engine.children import expand, flatten_one_level
+from .._core.describe import describe
 from .._core.engine.compiling import tracing
 from .._core.engine.errors import add_path
-from .._core.keys import NOT_A_KEY, KeyPath, MappingKey, SequenceKey, from_foreign_key, label
-from .._core.nodes import DequeDef, DictDef, KeepsAttributes, PyTree, SequenceDef
-from .._core.objects import describe
+from .._core.keys import (
+    NOT_A_KEY,
+    GetAttrKey,
+    KeyPath,
+    MappingKey,
+    SequenceKey,
+    from_foreign_key,
+    label,
+)
+from .._core.nodes import BUILTINS, IsLeaf, NodeDef
 from .._core.registry import lookup
-from .places import NOTHING, Finder, Group
+from .._objects.level import one_level
+from .places import Branches, Finder, Group, Place
 
 _LARGE = 32  # children
-_INDEXED_BY_KEY = (SequenceDef, DequeDef, KeepsAttributes)
 
 
 def key_get(obj: Any, kp: KeyPath | str) -> Any:
     """Return what stands at a place in a tree.
+
+    Any mapping, sequence or record is opened, registered or not, and so are JAX's containers.
 
     Args:
         obj: The tree.
@@ -48,85 +57,97 @@ def key_get(obj: Any, kp: KeyPath | str) -> Any:
         :func:`tree_update` replaces what stands there, and :func:`load` takes the same as ``at``.
     """
     if isinstance(kp, str):
-        return _find(obj, kp)
-    root, kp = obj, tuple(kp)
-    path = []
-    for key in kp:
-        path.append(key)
+        found = _find(obj, kp)
+        return dict(found) if type(found) is Group else found
+    path: Any = tuple(kp)
+    depth = 0
+    for key in path:
+        depth += 1
+        kind = type(key)
+        try:  # each key's `get` is written out, as a call would double the time
+            if kind is MappingKey:
+                obj = obj[key.key]
+                continue
+            if kind is GetAttrKey:
+                obj = getattr(obj, key.name)
+                continue
+            if type(obj) in BUILTINS:
+                obj = obj[key.idx] if kind is SequenceKey else key.get(obj)
+                continue
+        except Exception:
+            pass  # `_child` finds another way, or raises the error again
         try:
-            obj = _child(obj, from_foreign_key(key))
+            obj = _child(obj, from_foreign_key(key), is_last=depth == len(path))
         except Exception as error:
-            stem = f"{label(key)}." if isinstance(obj, Mapping) and len(path) == len(kp) else ""
-            if stem and any(isinstance(own, str) and own.startswith(stem) for own in obj):
-                return _find(root, kp)
-            add_path(error, path, "fetching the value")
+            add_path(error, path[:depth], "fetching the value")
             raise
     return obj
 
 
-def _branches(obj: Any) -> tuple[Sequence[Any], Sequence[Any]] | None:
-    level = expand(obj)
-    return level and (level.keys, level.children)
+def branches(obj: Any, is_leaf: IsLeaf = None) -> Branches | None:
+    """What a `Finder` needs of a live object."""
+    level = one_level(obj, is_leaf)
+    return None if level is None else (level.keys, level.children)
 
 
-def _likely_children(obj: Any, rest: str, simple: bool) -> tuple[list[Any], list[Any]]:
-    """The children of a mapping or a list that the rest of a name can mean by a str or an int."""
-    if simple:
-        texts = [rest[: end.start()] for end in islice(re.finditer(r"\.|$", rest), len(obj))]
-    else:
-        texts = re.findall(r"^\['?([^']*?)'?\]", rest)
-    numbers = [int(text) for text in texts if re.fullmatch(r"\d{1,18}", text)]
-    if not isinstance(obj, Mapping):
-        numbers = [number for number in numbers if number < len(obj)]
-        return [SequenceKey(number) for number in numbers], [obj[number] for number in numbers]
-    keys = [key for key in (*texts, *numbers) if key in obj]
-    if texts and not keys:
-        stem = texts[-1] + "."
-        keys = [key for key in obj if type(key) is str and key.startswith(stem)]
-    return [MappingKey(key) for key in keys], [obj[key] for key in keys]
+def _is_indexed_by_key(obj: Any) -> bool:
+    """Whether `obj[...]` gives an object's children, and no flatten function says otherwise."""
+    containers = (dict, list, tuple, deque, UserDict, UserList)
+    return isinstance(obj, containers) and type(lookup(type(obj))) is not NodeDef
 
 
-def _find_quickly(tree: PyTree, name: str) -> Any:
-    """`_find` without listing any large container, so that a loop of calls stays linear."""
-    simple = not name.startswith(("[", "."))
-
-    def branches(node: tuple[Any, int]) -> tuple[Sequence[Any], Sequence[Any]] | None:
-        obj, start = node  # where this object's part of the name begins
-        nodedef = lookup(type(obj))
-        if nodedef is None:
-            return None
-        is_mapping = isinstance(obj, Mapping) and isinstance(nodedef, (DictDef, ContainerDef))
-        if (is_mapping or isinstance(nodedef, SequenceDef)) and len(obj) > _LARGE:
-            keys, children = _likely_children(obj, name[start:], simple)
-        else:
-            _, keys, children = flatten_one_level(obj, nodedef)  # type: ignore[assignment]
-        ends = [start + (len(label(key)) + 1 if simple else len(str(key))) for key in keys]
-        return keys, list(zip(children, ends, strict=True))
-
-    found = Finder((tree, 0), branches).search(name)
-    if type(found) is Group:
-        return Group({rest: obj for rest, (obj, _) in found.items()})
-    return found if found is NOTHING else found[0]
-
-
-def _find(tree: PyTree, name: Any) -> Any:
-    found = _find_quickly(tree, name) if isinstance(name, str) and not tracing() else NOTHING
-    if found is NOTHING:
-        found = Finder(tree, _branches).find(name)
-    return dict(found) if type(found) is Group else found
-
-
-def _child(obj: Any, key: Any) -> Any:
-    """A key's own `get`, unless a registered class may index by something else, or not at all."""
-    nodedef = lookup(type(obj))
-    is_item = isinstance(obj, Mapping) and isinstance(key, MappingKey)
-    if nodedef is not None and not is_item and not isinstance(nodedef, _INDEXED_BY_KEY):
-        _, keys, children = flatten_one_level(obj, nodedef)
-        for other, child in zip(keys, children, strict=True):
-            if other == key:
+def _child(obj: Any, key: Any, is_last: bool) -> Any:
+    """One step of a key path, where the key's own `get` fails or may fetch something else."""
+    level = None if _is_indexed_by_key(obj) else one_level(obj)
+    if level is not None:
+        for own, child in zip(level.keys, level.children, strict=True):
+            if own == key:
                 return child
-        if nodedef.flatten_with_keys is None and isinstance(key, SequenceKey):
-            return children[key.idx]
+        if isinstance(key, SequenceKey) and SequenceKey(0) in level.keys[:1]:
+            return level.children[key.idx]  # counted from the end, or an IndexError
+    if is_last and isinstance(key, MappingKey) and isinstance(obj, Mapping) and key.key not in obj:
+        prefix = label(key) + "."
+        if group := {own.removeprefix(prefix): obj[own] for own in _with_prefix(obj, prefix)}:
+            return group
     if not hasattr(key, "get"):
-        raise AttributeError(NOT_A_KEY.format(describe(key)))  # torch's class
+        raise AttributeError(NOT_A_KEY.format(describe(key)))  # the class that torch raises
     return key.get(obj)
+
+
+def _with_prefix(mapping: Mapping[Any, Any], prefix: str) -> list[str]:
+    return [key for key in mapping if isinstance(key, str) and key.startswith(prefix)]
+
+
+class _QuickFinder(Finder):
+    """Lists no large container, so that a loop of calls stays linear.
+
+    It asks the container for each str or int key that the name can mean, and misses any other.
+    """
+
+    def __init__(self, tree: Any, finds_groups: bool) -> None:
+        super().__init__(tree, branches)
+        self.finds_groups = finds_groups
+
+    def open(self, node: Any, rest: str) -> Branches | None:
+        if not _is_indexed_by_key(node) or len(node) <= _LARGE:
+            return branches(node)
+        texts = [rest[: end.start()] for end in islice(re.finditer(r"\.|$", rest), len(node))]
+        texts += re.findall(r"^\['?([^']*?)'?\]", rest)  # as keystr writes a key
+        numbers = [int(text) for text in texts if re.fullmatch(r"\d{1,18}", text)]
+        if not isinstance(node, Mapping):
+            numbers = [number for number in numbers if number < len(node)]
+            return [SequenceKey(number) for number in numbers], [node[n] for n in numbers]
+        keys = [key for key in (*texts, *numbers) if key in node]
+        keys += _with_prefix(node, texts[-1] + ".") if self.finds_groups else []
+        return [MappingKey(key) for key in keys], [node[key] for key in keys]
+
+
+def _find(tree: Any, name: str) -> Any:
+    if not tracing():  # a trace cannot follow the regular expressions
+        found = _QuickFinder(tree, finds_groups=False).search(name)
+        if isinstance(found, Place):
+            return found.node
+        found = _QuickFinder(tree, finds_groups=True).search(name)
+        if isinstance(found, Group) and found:
+            return {rest: place.node for rest, place in found.items()}
+    return Finder(tree, branches).find(name)

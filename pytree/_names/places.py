@@ -1,16 +1,17 @@
 """Finding the place that a name stands for, in a live tree or in a saved file."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from .._core.keys import NOT_A_KEY, dotted, from_foreign_key, keystr, label, where
+from .._core.describe import describe
+from .._core.keys import NOT_A_KEY, MappingKey, dotted, from_foreign_key, label, where
 from .._core.nodes import preorder, steps_to
-from .._core.objects import describe
 from .._text import clip
 
-_Keyed: TypeAlias = tuple[Sequence[Any], Sequence[Any]]
-NOTHING: Any = object()
-_SEARCHED = 200_000  # names, for near matches
+Branches: TypeAlias = tuple[Sequence[Any], Sequence[Any]]  # a container's keys and children
+_Spelling: TypeAlias = Callable[[Any], str]  # of a key: `label` in a dotted name, `str` in keystr
+
+_MAX_NAMES = 100_000  # that are searched for near matches
 
 
 class Outline:
@@ -27,7 +28,7 @@ class Outline:
             for number in step.closed:
                 self.ends[number] = step.number + 1
 
-    def branches(self, number: int) -> _Keyed | None:
+    def branches(self, number: int) -> Branches | None:
         """The keys and the numbers of a node's children, or None for a leaf."""
         keys = self.keys[number]
         return None if keys is None else (keys, self.children[number])
@@ -42,148 +43,156 @@ class Group(dict[str, Any]):
     """The entries of a flat dict whose keys begin alike, each under the rest of its key."""
 
 
-class _Found(NamedTuple):
-    node: Any
-    parent: "_Found | None" = None
-    key: Any = None
+class Place:
+    """A node that a search has reached, and the way to it."""
+
+    def __init__(self, node: Any, parent: "Place | None" = None, key: Any = None) -> None:
+        self.node = node
+        self.parent = parent
+        self.key = key
+        # These are filled when a search first goes through the node.
+        self.children: list[Place] | None = None
+        self.by_text: dict[_Spelling, tuple[dict[str, list[Place]], list[int]]] = {}
+        self.by_prefix: dict[_Spelling, dict[str, Group]] = {}
 
     def path(self) -> list[Any]:
-        keys, found = [], self
-        while found.parent is not None:
-            keys.append(found.key)
-            found = found.parent
+        """The keys that lead here from the root."""
+        keys, place = [], self
+        while place.parent is not None:
+            keys.append(place.key)
+            place = place.parent
         return keys[::-1]
 
 
 class Finder:
     """Finds nodes by key path, by dotted name, or by the text of `keystr`.
 
-    A node is whatever `branches` takes and gives. Only those on the way to a name are opened.
+    A node is whatever `branches` takes and gives. Only those on the way to a name are opened, and
+    each only once, so one finder answers many names in linear time.
     """
 
     def __init__(
-        self, root: Any, branches: Callable[[Any], _Keyed | None], separator: str = "."
+        self, root: Any, branches: Callable[[Any], Branches | None], separator: str = "."
     ) -> None:
-        self.root = _Found(root)
+        self.root = Place(root)
         self.branches = branches
         self.separator = separator
-        self._stems: dict[tuple[int, bool], dict[str, list[_Found]]] = {}
-        self._tables: dict[tuple[int, bool], tuple[dict[str, list[_Found]], list[int]]] = {}
 
     def find(self, name: Any) -> Any:
         """The node that a name stands for, or a `Group` of nodes."""
+        found = self.locate(name)
+        if isinstance(found, Place):
+            return found.node
+        return Group({rest: place.node for rest, place in found.items()})
+
+    def locate(self, name: Any) -> Place | Group:
+        """The place that a name stands for, or a `Group` of places."""
         found = self.search(name)
-        if found is NOTHING:
-            raise KeyError(self._unknown(name))
+        if not found:
+            raise KeyError(self._explain_missing(name))
         return found
 
-    def search(self, name: Any) -> Any:
-        """`find`, or `NOTHING`."""
-        if not isinstance(name, (str, tuple, list)):
-            raise TypeError(f"Expected a dotted name or a key path, not {describe(name)}.")
+    def search(self, name: Any) -> Place | Group:
+        """`locate`, but the group is empty if the tree has nothing there."""
         if isinstance(name, str):
-            searches = [(name, True), ("" if name in ("the root", "(root)") else name, False)]
-            found = self._named(*searches[0])[0] or self._named(*searches[1])[0]
-        else:
-            keys, found = [from_foreign_key(key) for key in name], [self.root]
-            for key in keys:
-                tables = [self._table(at, True)[0] for at in found]
-                alike = [child for table in tables for child in table.get(label(key), ())]
-                found = [child for child in alike if child.key == key]
-            searches = [(keystr(keys), False)]
-        # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
-        if len(found) > 1:
-            found = [one for one in found if self.branches(one.node) is None] or found
-        if len(found) > 1:
-            first, second = (where(one.path()) for one in found[:2])
-            raise ValueError(f"{describe(name)} names both {first} and {second}. Use a key path.")
-        if found:
-            return found[0].node
-        for text, simple in searches:
-            if group := self._group(text, simple, name):
-                return group
-        return NOTHING
+            text = "" if name in ("the root", "(root)") else name  # as errors and tables say
+            return self._search_text(name, label) or self._search_text(text, str)
+        if not isinstance(name, (tuple, list)):
+            raise TypeError(f"Expected a dotted name or a key path, not {describe(name)}.")
+        parents, places, text = [], [self.root], ""
+        for key in map(from_foreign_key, name):
+            parents, places, text = places, [], label(key)
+            for parent in parents:
+                by_text, _ = self._by_text(parent, label, text)
+                places += [child for child in by_text.get(text, ()) if child.key == key]
+        if places:
+            return self._choose(name, places)
+        return self._merge(name, [self._group(parent, label, text) for parent in parents])
 
-    def _table(self, at: _Found, simple: bool) -> tuple[dict[str, list[_Found]], list[int]]:
-        """A container's children by the text of their keys, and the lengths of those texts."""
-        known = self._tables.get((id(at), simple))
-        if known is None:
-            table: dict[str, list[_Found]] = {}
-            keys, children = self.branches(at.node) or ((), ())
-            for key, child in zip(keys, children, strict=True):
-                text = label(key) if simple else str(key)
-                table.setdefault(text, []).append(_Found(child, at, key))
-            known = self._tables[id(at), simple] = table, sorted(set(map(len, table)))
-        return known
+    def open(self, node: Any, rest: str) -> Branches | None:
+        """A node's branches. A subclass may leave out those that the rest of a name cannot mean."""
+        return self.branches(node)
 
-    def _named(self, name: str, simple: bool) -> tuple[list[_Found], list[tuple[_Found, int]]]:
-        """What a name stands for, and each container on the way with the length that led there."""
+    def _search_text(self, name: str, spelling: _Spelling) -> Place | Group:
         # A key may hold the separator, as a state_dict's do, so splitting the name is not enough.
-        separator = self.separator if simple else ""
-        found = [] if name else [self.root]
-        reached = [(self.root, 0)]
-        for at, start in reached:
-            table, lengths = self._table(at, simple)
+        separator = self.separator if spelling is label else ""
+        places = [] if name else [self.root]
+        parents = [(self.root, 0)]  # each with the length of the text that led to it
+        for parent, start in parents:
+            rest = name[start:]
+            by_text, lengths = self._by_text(parent, spelling, rest)
+            places += by_text.get(rest, [])
             for length in lengths:
-                end = start + length
-                if end > len(name):
-                    break
-                for child in table.get(name[start:end], ()):
-                    if end == len(name):
-                        found.append(child)
-                    if name.startswith(separator, end) and (separator or start < end < len(name)):
-                        reached.append((child, end + len(separator)))
-        return found, reached
+                if rest.startswith(separator, length) and (separator or 0 < length < len(rest)):
+                    end = start + length + len(separator)
+                    parents += [(child, end) for child in by_text.get(rest[:length], ())]
+        if places:
+            return self._choose(name, places)
+        return self._merge(name, [self._group(at, spelling, name[start:]) for at, start in parents])
 
-    def _by_stem(self, at: _Found, simple: bool) -> dict[str, list[_Found]]:
-        """A container's children, under each start of their keys that ends in a separator."""
-        if (id(at), simple) not in self._stems:
-            stems: dict[str, list[_Found]] = {}
-            for text, (child, *_) in self._table(at, simple)[0].items():
-                is_dotted = self.separator and isinstance(getattr(child.key, "key", None), str)
-                stem = ""
-                for part in text.split(self.separator)[:-1] if is_dotted else ():
-                    stem += part + self.separator
-                    stems.setdefault(stem, []).append(child)
-            self._stems[id(at), simple] = stems
-        return self._stems[id(at), simple]
+    def _by_text(
+        self, place: Place, spelling: _Spelling, rest: str
+    ) -> tuple[dict[str, list[Place]], list[int]]:
+        """A node's children by the text of their keys, and the lengths of those texts."""
+        if place.children is None:
+            keys, nodes = self.open(place.node, rest) or ((), ())
+            place.children = [Place(n, place, key) for key, n in zip(keys, nodes, strict=True)]
+        if spelling not in place.by_text:
+            by_text: dict[str, list[Place]] = {}
+            for child in place.children:
+                by_text.setdefault(spelling(child.key), []).append(child)
+            place.by_text[spelling] = by_text, sorted(set(map(len, by_text)))
+        return place.by_text[spelling]
 
-    def _group(self, text: str, simple: bool, name: Any) -> Group:
-        group = Group()
-        for at, start in self._named(text, simple)[1]:
-            # The text of a key ends in a quote and a bracket.
-            stem = (text[start:] if simple else text[start:-2]) + self.separator
-            for child in self._by_stem(at, simple).get(stem, ()):
-                rest = child.key.key.split(self.separator, stem.count(self.separator))[-1]
-                if rest in group:
-                    raise ValueError(f"{describe(name)} names two places. Use a key path.")
-                group[rest] = child.node
-        return group
+    def _group(self, place: Place, spelling: _Spelling, prefix: str) -> Group:
+        """The children of an opened node whose keys go on from a prefix with a separator."""
+        if spelling not in place.by_prefix:
+            groups = place.by_prefix[spelling] = {}
+            for child in place.children or ():
+                key = child.key.key if isinstance(child.key, MappingKey) else None
+                parts = key.split(self.separator) if self.separator and isinstance(key, str) else []
+                for cut in range(1, len(parts)):
+                    head, rest = self.separator.join(parts[:cut]), self.separator.join(parts[cut:])
+                    groups.setdefault(spelling(MappingKey(head)), Group())[rest] = child
+        return place.by_prefix[spelling].get(prefix, Group())
 
-    def _unknown(self, name: Any) -> str:
-        text = name
-        if not isinstance(name, str):
+    def _choose(self, name: Any, places: list[Place]) -> Place:
+        # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
+        if len(places) > 1:
+            places = [place for place in places if self.branches(place.node) is None] or places
+        if len(places) > 1:
+            first, second = [where(place.path()) for place in places[:2]]
+            raise ValueError(f"{describe(name)} names both {first} and {second}. Use a key path.")
+        return places[0]
+
+    def _merge(self, name: Any, groups: list[Group]) -> Group:
+        merged = Group({rest: place for group in groups for rest, place in group.items()})
+        if len(merged) < sum(map(len, groups)):
+            raise ValueError(f"{describe(name)} names two places. Use a key path.")
+        return merged
+
+    def _explain_missing(self, name: Any) -> str:
+        if isinstance(name, str):
+            text, shown = name, repr(clip(name, 100))
+        else:
             for key in name:
                 if not hasattr(from_foreign_key(key), "get"):
                     return NOT_A_KEY.format(describe(key)) + " A dotted name works too."
-            text = dotted(name, self.separator)
-        names, level = set[str](), [("", self.root.node)]
-        while level and len(names) < _SEARCHED:
-            below = []
-            for start, node in level:
-                for key, child in zip(*self.branches(node) or ((), ()), strict=True):
-                    own = start + label(key)
-                    if own not in names and len(own) < 200:
-                        below.append((own + self.separator, child))
-                    names |= {own, own.rpartition(self.separator or ".")[0] or own}
-            level = below
-        shown = repr(clip(name, 100)) if isinstance(name, str) else where(name)
+            text, shown = dotted(name, self.separator), where(name)
+        names = set()
+        queue = [("", self.root.node)]
+        for start, node in queue:
+            is_near = len(queue) < _MAX_NAMES and len(start) < 200
+            for key, child in zip(*(is_near and self.branches(node)) or ((), ()), strict=True):
+                own = start + label(key)
+                names |= {own, own.rpartition(self.separator or ".")[0] or own}
+                queue.append((own + self.separator, child))
         return f"The tree has nothing at {shown}.{near_matches(text, names)}"
 
 
 def near_matches(text: str, names: Iterable[str]) -> str:
     """A sentence that offers the names most like a text, or nothing."""
-    import bisect  # here, to keep `import pytree` quick
+    import bisect  # here, as only an error needs these two
     import difflib
 
     # difflib is slow, so in a large tree it sees only the names that sort near this one.

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from .._core.engine.children import FlattenedNode, expand
-from .._core.engine.walk import Branches, visit_all
+from .._core.describe import describe
+from .._core.engine.children import definition
 from .._core.keys import where
-from .._core.nodes import IsLeaf, Node
-from .._core.objects import describe
-from .._core.spec import from_nodes
+from .._core.nodes import IsLeaf
+from .._objects.level import Memo, one_level
+from .._objects.walk import Visit, walk
 from .dotted import tree_to_dict
-from .places import Finder, Group, Outline
+from .get import branches
+from .places import Finder, Place
 
 T = TypeVar("T")
 
@@ -20,8 +21,9 @@ def tree_update(
 ) -> T:
     """Return a copy of a tree with some leaves or subtrees replaced.
 
-    The containers are new, and the leaves that you do not replace are shared with ``tree``.
-    They are rebuilt as a map rebuilds them.
+    The registered containers are new, rebuilt as a map rebuilds them, and the leaves that you do
+    not replace are shared with ``tree``. A name may also lead into any other mapping, sequence or
+    record, or one of JAX's containers. That is copied if an update lies inside it, or else shared.
 
     Args:
         tree: The tree to start from. It is not changed.
@@ -36,7 +38,7 @@ def tree_update(
         KeyError: The tree has nothing under a name. The message offers near matches.
         ValueError: A name fits two places, one update lies inside another, or the value for
             the first part of some keys does not have the rest of those keys.
-        TypeError: ``updates`` is not a mapping.
+        TypeError: ``updates`` is not a mapping, or an object on the way cannot be copied.
         RecursionError: The tree contains itself, or is too deep.
 
     Example:
@@ -48,53 +50,63 @@ def tree_update(
     """
     if not isinstance(updates, Mapping):
         raise TypeError(f"updates must map names to values, but is {describe(updates)}.")
-    rows: list[tuple[Any, FlattenedNode | None]] = []
+    finder = Finder(tree, lambda obj: branches(obj, is_leaf), separator)
+    values = _values_by_place(updates, finder)
+    ancestors = _ancestors(values)
+    memo = Memo()
 
-    def visit(obj: Any, _: object) -> "Branches | None":  # torch.compile cannot trace this |
-        level = expand(obj, is_leaf)
-        rows.append((obj, level))
-        return None if level is None else (level.keys, level.children)
+    def visit(path: list[Any], obj: Any, place: Any) -> "Visit[Any]":  # a trace cannot subscript it
+        if place in values:
+            return values[place]
+        is_ancestor = place in ancestors
+        level = one_level(obj) if is_ancestor or definition(obj, is_leaf) else None
+        if level is None:
+            return obj
+        children = []
+        for position, child in enumerate(level.children):
+            below = place.children[position] if is_ancestor else None
+            children.append((yield position, child, below))
+        return level.rebuild(children, memo=memo)
 
-    visit_all(tree, visit)
-    outline = Outline([None if level is None else level.keys for _, level in rows])
-    values = _by_place(updates, outline, separator)
-    nodes: list[Node | None] = []
-    leaves = []
-    number = 0
-    while number < len(rows):
-        obj, level = rows[number]
-        if number in values or level is None:
-            nodes.append(None)
-            leaves.append(values.get(number, obj))
-            number = outline.ends[number]
-        else:
-            nodes.append(level.node)
-            number += 1
-    result: T = from_nodes(nodes).unflatten(leaves)
+    result: T = walk(visit, tree, finder.root, doing="updating the value")
     return result
 
 
-def _by_place(updates: Mapping[Any, Any], outline: Outline, separator: str) -> dict[int, Any]:
-    """The new values by the number of the node that each replaces."""
-    finder, places = Finder(0, outline.branches, separator), []
+def _overlap(first: Place, second: Place) -> ValueError:
+    places = f"{where(first.path())} and {where(second.path())}"
+    return ValueError(f"The updates at {places} overlap. Give only one of them.")
+
+
+def _values_by_place(updates: Mapping[Any, Any], finder: Finder) -> dict[Place, Any]:
+    values = {}
     for name, value in updates.items():
-        found = finder.find(name)
-        if type(found) is not Group:
-            places.append((found, value))
-            continue
-        is_flat = isinstance(value, Mapping) and set(value) == set(found)
-        parts = value if is_flat else tree_to_dict(value, separator=separator)
-        if set(parts) != set(found):
-            raise ValueError(
-                f"{describe(name)} is the first part of several keys, so its value must have the "
-                f"rest of each, {describe([*found])}, but has {describe([*parts])}."
-            )
-        places += [(found[rest], parts[rest]) for rest in found]
-    order = sorted([number for number, _ in places])
-    for outer, inner in zip(order, order[1:], strict=False):  # noqa: RUF007
-        if inner < outline.ends[outer]:
-            raise ValueError(
-                f"The updates at {where(outline.path(outer))} and {where(outline.path(inner))} "
-                "overlap. Give only one of them."
-            )
-    return dict(places)
+        found = finder.locate(name)
+        if isinstance(found, Place):
+            pairs = [(found, value)]
+        else:
+            is_flat = isinstance(value, Mapping) and set(value) == set(found)
+            parts = value if is_flat else tree_to_dict(value, separator=finder.separator)
+            if set(parts) != set(found):
+                raise ValueError(
+                    f"{describe(name)} is the first part of several keys, so its value must have "
+                    f"the rest of each, {describe([*found])}, but has {describe([*parts])}."
+                )
+            pairs = [(place, parts[rest]) for rest, place in found.items()]
+        for place, part in pairs:
+            if place in values:
+                raise _overlap(place, place)
+            values[place] = part
+    return values
+
+
+def _ancestors(places: Mapping[Place, Any]) -> set[Place]:
+    """All that lies above some places, none of which may lie above another."""
+    found = set()
+    for place in places:
+        above = place.parent
+        while above is not None and above not in found:
+            if above in places:
+                raise _overlap(above, place)
+            found.add(above)
+            above = above.parent
+    return found

@@ -1,6 +1,7 @@
 """A key path, its text and a dotted name all find the same subtree."""
 
 import collections
+import types
 
 import pytest
 from corpus import Batch, Box, Pair, Point, trees
@@ -47,3 +48,51 @@ def test_an_update_keeps_the_attributes_of_a_state_dict():
     state = collections.OrderedDict(STATE)
     state._metadata = {"": {"version": 2}}
     assert pytree.tree_update([state], {"0.head.w": 0})[0]._metadata == state._metadata
+
+
+def test_a_name_leads_into_what_is_not_registered():
+    class Row(list):
+        pass
+
+    tree = {"a": types.SimpleNamespace(b=collections.UserDict({"c.d": Row([7, 8])}))}
+    path = (MappingKey("a"), pytree.GetAttrKey("b"), MappingKey("c.d"), SequenceKey(1))
+    for name in ("a.b.c.d.1", "['a'].b['c.d'][1]", path):
+        assert pytree.key_get(tree, name) == 8
+    assert pytree.key_get(tree, "a.b.c") == {"d": [7, 8]}
+    with pytest.raises(KeyError, match=r"Did you mean 'a\.b\.c\.d'"):
+        pytree.key_get(tree, "a.b.c.e")
+
+
+@pytest.mark.parametrize("cls", [dict, collections.UserDict])
+@pytest.mark.parametrize("size", [0, 100])
+def test_a_name_means_the_same_in_a_large_dict(cls, size):
+    tree = cls(
+        {"h.0.w": 1, "h": {"0.b": 2}, "['x']": 3, "x": 4}, **dict.fromkeys(map(str, range(size)))
+    )
+    assert pytree.key_get(tree, "h.0") == {"w": 1, "b": 2}
+    assert pytree.key_get(tree, "['x']") == 3
+    with pytest.raises(ValueError, match="two places"):
+        pytree.key_get(cls({**tree, "h.0.b": 5, "h": {"0.b.c": 1, "0.w": 2}}), "h.0")
+
+
+def test_one_name_does_not_list_a_large_container():
+    class Unlisted(list):
+        def __iter__(self):
+            raise AssertionError
+
+    class Key:
+        def __str__(self):
+            raise AssertionError
+
+        __repr__ = __str__
+
+    tree = {Key(): 0 for _ in range(100)} | {"a.b": Unlisted(range(100))}
+    for name in ("a.b.70", "['a.b'][70]", (MappingKey("a.b"), SequenceKey(70))):
+        assert pytree.key_get(tree, name) == 70
+
+
+def test_a_position_may_count_from_the_end():
+    assert pytree.key_get([Pair(1, 2)], iter([SequenceKey(-1), SequenceKey(-1)])) == 2
+    with pytest.raises(IndexError) as caught:
+        pytree.key_get([Pair(1, 2)], (SequenceKey(0), SequenceKey(2), SequenceKey(0)))
+    assert notes(caught.value).endswith(" at [0][2]")
