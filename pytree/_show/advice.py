@@ -4,16 +4,60 @@ import dataclasses
 import inspect
 import io
 from collections.abc import Iterator, MappingView
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
-from .._arrays import info
-from .._arrays.libraries import jax_knows
-from .._core.objects import attributes, is_container_like, is_reachable, is_value, parts
+from .._core.classify import is_array, is_code, is_value, jax_knows
+from .._core.instances import attributes, held_values, is_reachable
 from .._core.registry import LEAVES, SOURCES, lookup
+from .._objects.level import can_open
 from .._text import SCALARS, class_name, name_of
 
-_SEARCHED = 100_000  # objects for each leaf: one reference may lead to the whole program
+# Whether each object holds an array, by id. The object is kept, so that its id is not used again.
+Known: TypeAlias = dict[int, tuple[Any, bool]]
+
+_MAX_OBJECTS = 100_000  # in one search: a reference may lead to a whole data set
 _MAX_CALLS = 12  # in one sentence
+
+
+def _parts(obj: Any) -> list[Any]:
+    """What an object holds now. Unlike `one_level`, this sees into any object and reads no file."""
+    if is_code(obj) or is_array(obj):
+        return []
+    return list(obj) if isinstance(obj, MappingView) else held_values(obj)
+
+
+def holds_array(value: Any, known: Known) -> bool:
+    """Whether a value is an array or has one inside. One `known` keeps many questions linear."""
+    stack = [value]
+    reached: dict[int, tuple[Any, Any]] = {id(value): (value, None)}  # each with its parent
+    for _ in range(_MAX_OBJECTS):
+        if not stack:
+            break
+        obj = stack.pop()
+        _, answer = known.get(id(obj), (obj, None))
+        if answer or is_array(obj):
+            while obj is not None:
+                known[id(obj)] = obj, True
+                _, obj = reached[id(obj)]
+            return True
+        for part in _parts(obj) if answer is None else ():
+            if id(part) not in reached:
+                reached[id(part)] = part, obj
+                stack.append(part)
+    known.update({number: (obj, False) for number, (obj, _) in reached.items()})
+    return False
+
+
+def holders(leaf: Any) -> list[Any]:
+    """The objects on the way from a leaf to the arrays in it, outermost first."""
+    known: Known = {}
+    queue, found = [leaf], {}
+    for obj in islice(queue, _MAX_OBJECTS):
+        if id(obj) not in found and not is_array(obj) and holds_array(obj, known):
+            found[id(obj)] = obj
+            queue += _parts(obj)
+    return list(found.values())
 
 
 def _needs_sharing(cls: type) -> bool:
@@ -28,45 +72,12 @@ def _is_iterator(value: Any) -> bool:
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
-def holders(leaf: Any, known_array_free: dict[int, Any] | None = None) -> list[Any]:
-    """The objects on the way from a leaf to the arrays in it, outermost first.
-
-    A caller with many leaves passes `known_array_free`, which collects the objects that hold
-    none, and gets only the way to the first array.
-    """
-    stops_at_first = known_array_free is not None
-    if known_array_free is None:
-        known_array_free = {}
-    queue = [leaf]
-    parents: dict[int, int | None] = {id(leaf): None}
-    found = set()
-    for obj in queue:
-        if info.library(obj) and not info.is_numpy_scalar(obj):
-            above = parents[id(obj)]
-            while above is not None and above not in found:
-                found.add(above)
-                above = parents[above]
-            if stops_at_first:
-                break
-        elif len(queue) < _SEARCHED:
-            for part in parts(obj):
-                is_known = id(part) in parents or id(part) in known_array_free
-                if type(part) not in SCALARS and not is_known:
-                    parents[id(part)] = id(obj)
-                    queue.append(part)
-    if not found:
-        known_array_free.update({id(obj): obj for obj in queue[1:]})
-    return [obj for obj in queue if id(obj) in found]
-
-
-def hides(leaf: Any, known_array_free: dict[int, Any]) -> bool:
+def hides(leaf: Any, known: Known) -> bool:
     """Whether a map would pass over something in a leaf that it was probably meant for."""
     cls = type(leaf)
-    if cls in SCALARS or info.library(leaf) or cls in LEAVES or lookup(cls) is not None:
+    if cls in SCALARS or is_array(leaf) or cls in LEAVES or lookup(cls) is not None:
         return False
-    if _has_state_dict(leaf) or _is_iterator(leaf) or is_container_like(leaf):
-        return True
-    return bool(holders(leaf, known_array_free))
+    return can_open(cls) or _has_state_dict(leaf) or _is_iterator(leaf) or holds_array(leaf, known)
 
 
 def _is_plain_dataclass(obj: Any) -> bool:
@@ -89,37 +100,25 @@ def _registering_call(obj: Any) -> str | None:
     return f"pytree.register_{way}({class_name(obj)})"
 
 
-def _other_advice(leaf: Any, inside: list[Any]) -> str | None:
-    """The advice for a leaf that should not become a container, given its `holders`."""
-    cls = type(leaf)
-    if _needs_sharing(cls):
-        return None
-    if _has_state_dict(leaf):
+def advice(leaf: Any) -> str:
+    """A sentence that says how to make a leaf's content part of the tree."""
+    cls, inside = type(leaf), holders(leaf)
+    has_content = bool(inside) or can_open(cls)
+    if _has_state_dict(leaf) and not _needs_sharing(cls):
         return "Use its .state_dict()."
     if _is_iterator(leaf) or isinstance(leaf, MappingView) or (inside and cls in (set, frozenset)):
         return "Pass dict(...) of it if it gives names and values, or else list(...)."
-    has_content = bool(inside) or is_container_like(leaf)
     if callable(leaf) and not has_content:
         return "Store its name instead, or leave it out and load the rest with like=."
-    if _registering_call(leaf) and (has_content or (attributes(leaf) and not is_value(leaf))):
-        return None
-    return f"Call pytree.register_leaf({name_of(cls)}, to_tree=..., from_tree=...)."
+    has_state = has_content or (attributes(leaf) and not is_value(leaf))
+    if not (has_state and _registering_call(leaf)):
+        return f"Call pytree.register_leaf({name_of(cls)}, to_tree=..., from_tree=...)."
+    examples = {type(obj): obj for obj in (leaf, *inside)}
+    closed = [obj for kind, obj in examples.items() if not (lookup(kind) or kind in LEAVES)]
+    calls = dict.fromkeys(filter(None, map(_registering_call, closed or [leaf])))
+    return f"Call {'; '.join(list(calls)[:_MAX_CALLS])}."
 
 
 def should_register(leaf: Any) -> bool:
     """Whether the `advice` is to make a leaf's class a container."""
-    return not info.library(leaf) and _other_advice(leaf, holders(leaf)) is None
-
-
-def advice(leaf: Any) -> str:
-    """A sentence that says how to make a leaf's content part of the tree."""
-    inside = holders(leaf)
-    other = _other_advice(leaf, inside)
-    if other is not None:
-        return other
-    unregistered = {type(leaf): leaf}
-    for obj in inside:
-        if lookup(type(obj)) is None and type(obj) not in LEAVES:
-            unregistered.setdefault(type(obj), obj)
-    calls = dict.fromkeys(filter(None, map(_registering_call, unregistered.values())))
-    return f"Call {'; '.join(list(calls)[:_MAX_CALLS])}."
+    return not is_array(leaf) and advice(leaf).startswith("Call") and "_leaf(" not in advice(leaf)

@@ -1,20 +1,22 @@
 """A tree or a spec as a picture: a Mermaid flowchart for notebooks, and text for terminals."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-from .._core.engine.children import child_keys, definition, split
 from .._core.engine.errors import add_path
 from .._core.engine.spec_text import constant_text, settings
 from .._core.keys import KeyPath, MappingKey, label
-from .._core.nodes import IsLeaf, Node, type_name
+from .._core.nodes import BUILTINS, IsLeaf, Node, type_name
 from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec, is_torch_spec
-from .._text import clip, printable
-from .printer import one_line
+from .._objects.level import one_level
+from .._text import class_name, clip, printable
+from .printer import first_items, one_line
+
+# A box's text, its first keys and children, and how many children it has: None for a leaf.
+_Contents: TypeAlias = tuple[str, Sequence[Any], Sequence[Any], int | None]
 
 # Mermaid refuses more than 500 edges or 50,000 characters, and far fewer are readable.
 _MAX_BOXES = 60
@@ -32,44 +34,26 @@ class _Box:
     num_left_out: int = 0
 
 
-@dataclass
-class _Contents:
-    """What there is to draw of one value."""
-
-    text: str
-    size: int | None = None  # None for a leaf
-    keys: Sequence[Any] = ()
-    get_child: Callable[[int], Any] = ().__getitem__
-
-
-def _container(node: Node, keys: Sequence[Any], get_child: Callable[[int], Any]) -> _Contents:
-    text = constant_text(node)
-    if text is not None:
-        return _Contents(text, size=0)
-    _, size, _ = node
-    text = " ".join([type_name(node), *settings(node)])
-    return _Contents(text, size, keys[:_MAX_CHILDREN], get_child)
-
-
-def _shortened(node: Node) -> Node:
-    """A long sequence cut short, so that no keys are made for children that are not drawn."""
-    kind, size, _ = node
-    return (kind, min(size, _MAX_CHILDREN), None) if kind in (list, tuple) else node
+def _title(node: Node) -> str:
+    return constant_text(node) or " ".join([type_name(node), *settings(node)])
 
 
 def _spec_contents(spec: TreeSpec) -> _Contents:
     node = spec._nodes[0]
     if node is None:
-        return _Contents("*")
-    return _container(node, spec_keys(_shortened(node)), spec.child)
+        return "*", (), (), None
+    keys = spec_keys(node)[:_MAX_CHILDREN]
+    return _title(node), keys, [spec.child(n) for n in range(len(keys))], spec.num_children
 
 
 def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
-    nodedef = definition(obj, is_leaf)
-    if nodedef is None:
-        return _Contents(one_line(obj))
-    node, children = split(obj, nodedef)
-    return _container(node, child_keys(obj, _shortened(node), nodedef), children.__getitem__)
+    level = one_level(obj, is_leaf)
+    if level is None:
+        return one_line(obj), (), (), None
+    title = _title(level.node) if level.is_registered else f"<{class_name(obj)}>"
+    if type(obj) in BUILTINS:
+        return title, *first_items(obj, _MAX_CHILDREN)
+    return title, level.keys[:_MAX_CHILDREN], level.children[:_MAX_CHILDREN], len(level.children)
 
 
 def _key_text(key: Any) -> str:
@@ -82,29 +66,26 @@ def _lay_out(tree: Any, contents_of: Callable[[Any], _Contents]) -> _Box:
     """Choose what to draw. It goes level by level, so that the few boxes go to the top."""
     root = _Box("")
     num_boxes = 1
-    queue: deque[tuple[_Box, Any, tuple[Any, ...], KeyPath]] = deque([(root, tree, (), ())])
-    while queue:
-        box, obj, ancestors, path = queue.popleft()
+    queue: list[tuple[_Box, Any, tuple[Any, ...], KeyPath]] = [(root, tree, (), ())]
+    for box, obj, ancestors, path in queue:
         try:
-            contents = contents_of(obj)
+            box.text, keys, children, size = contents_of(obj)
         except Exception as error:
             add_path(error, path, "drawing the value")
             raise
-        box.text = contents.text
-        if contents.size is None:
+        if size is None:
             box.is_leaf = True
         elif any(obj is ancestor for ancestor in ancestors):
-            box.text = f"cycle: {contents.text}"
-            box.is_leaf = True
-        elif contents.keys and num_boxes + len(contents.keys) > _MAX_BOXES:
-            box.text = f"{contents.text} of {contents.size:,} ..."
+            box.text, box.is_leaf = f"cycle: {box.text}", True
+        elif keys and num_boxes + len(keys) > _MAX_BOXES:
+            box.text += f" of {size:,} ..."
         else:
-            for position, key in enumerate(contents.keys):
-                child = _Box("")
-                box.children.append((_key_text(key), child))
-                queue.append((child, contents.get_child(position), (*ancestors, obj), (*path, key)))
-            box.num_left_out = contents.size - len(contents.keys)
-            num_boxes += len(box.children) + bool(box.num_left_out)
+            for key, child in zip(keys, children, strict=True):
+                below = _Box("")
+                box.children.append((_key_text(key), below))
+                queue.append((below, child, (*ancestors, obj), (*path, key)))
+            box.num_left_out = size - len(keys)
+            num_boxes += len(keys) + bool(box.num_left_out)
     return root
 
 
@@ -171,8 +152,9 @@ class Diagram:
 def tree_diagram(tree_or_spec: Any, *, is_leaf: IsLeaf = None) -> Diagram:
     """Draw a tree or a spec, as a picture in a notebook and as text in a terminal.
 
-    In the picture, containers are boxes and leaves are rounded. A large tree is cut from the
-    bottom, with a count of what is left out.
+    In the picture, containers are boxes and leaves are rounded. A container that ``tree_flatten``
+    takes for a leaf is named in angle brackets. A large tree is cut from the bottom, with a count
+    of what is left out.
 
     Args:
         tree_or_spec: Any tree, or one of this package's specs or torch's.

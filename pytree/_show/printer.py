@@ -1,24 +1,38 @@
 """The printer: trees as text that wraps to a width."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TextIO
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, TextIO, TypeAlias
 
 from .._arrays import info
-from .._core.engine.children import entries
-from .._core.engine.walk import Branches, visit_all
-from .._core.keys import GetAttrKey
-from .._core.nodes import BUILTINS, IsLeaf, PrettyFn, PyTree
-from .._core.objects import Display, describe, display, key_prefix, own_text, plain_display
+from .._core.classify import is_array, is_container_class
+from .._core.describe import brackets, describe, key_prefix, own_text
+from .._core.keys import GetAttrKey, MappingKey, positions
+from .._core.nodes import BUILTINS, MAX_DEPTH, IsLeaf, Options, PrettyFn, PyTree
 from .._core.registry import LEAVES, lookup
-from .._text import class_name, clip, error_needing_path, printable_lines
+from .._objects.containers import ContainerDef
+from .._objects.level import Level, one_level
+from .._objects.walk import Visit, walk
+from .._text import SCALARS, class_name, clip, error_needing_path, printable_lines
+
+_Shown: TypeAlias = tuple[Sequence[Any], Sequence[Any], int]  # keys, values, and how many in all
 
 _INDENT = "  "
-_MAX_INDENT = 64  # past this, a deep tree's text would grow with the square of its depth
+_MAX_INDENTS = 32  # past this, a deep tree's text would grow with the square of its depth
 _MAX_TEXT = 200
 
 
-def _hook_display(obj: Any, pretty_fn: PrettyFn, limit: int | None) -> Display | str:
+def first_items(obj: Any, limit: int | None) -> _Shown:
+    """The start of a built-in container, in a time that does not grow with the rest of it."""
+    if isinstance(obj, dict):
+        keys = list(islice(obj, limit))
+        return [MappingKey(key) for key in keys], [obj[key] for key in keys], len(obj)
+    values = list(islice(obj, limit))
+    return positions(len(values)), values, len(obj)
+
+
+def _call_hook(obj: Any, pretty_fn: PrettyFn) -> _Shown | str:
     shown = pretty_fn(obj)
     if isinstance(shown, str):
         return printable_lines(shown)
@@ -27,28 +41,21 @@ def _hook_display(obj: Any, pretty_fn: PrettyFn, limit: int | None) -> Display |
             f"The pretty_fn of {class_name(obj)} must return a str or a mapping, "
             f"not {describe(shown)}."
         )
-    return display(obj, [GetAttrKey(str(name)) for name in shown], list(shown.values()), limit)
+    return [GetAttrKey(str(name)) for name in shown], list(shown.values()), len(shown)
 
 
-@dataclass
-class _OpenContainer:
-    """A container whose children are being written."""
+def _brackets(obj: Any, size: int, keys: Sequence[Any]) -> tuple[str, str]:
+    cls = type(obj)
+    setting = obj.maxlen if cls is deque else obj.default_factory if cls is defaultdict else None
+    return brackets(cls, size, keys, setting)
 
-    obj: Any
-    first_line: int
-    opening: str  # with the container's own key
-    left_out: list[str]
-    closing: str
-    # Each child's text on one line, or a newline for a child that cannot have one.
-    texts: list[str] = field(default_factory=list)
+
+def _cycle_text(path: list[Any], obj: Any, prefix: str) -> str:
+    return f"{prefix}<cycle: {class_name(obj)}>"
 
 
 class _Printer:
-    """Writes the lines of a tree. Each ends with a comma, or opens a container.
-
-    A container is first given a line for each child. If it turns out to fit one line, that takes
-    their place.
-    """
+    """Writes the lines of a tree. Each ends with a comma, or opens a container."""
 
     def __init__(
         self, width: int, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
@@ -58,72 +65,63 @@ class _Printer:
         self.max_depth = max_depth
         self.is_leaf = is_leaf
         self.lines: list[str] = []
-        self.open: list[_OpenContainer] = []
-        self.open_ids: set[int] = set()
-        self.indent = ""
 
-    def _display(self, obj: Any, limit: int | None) -> Display | str:
-        """How a container is written, or the text of any other value."""
-        nodedef = lookup(type(obj))
-        definition = nodedef or LEAVES.get(type(obj))
+    def _repr(self, obj: Any) -> str:
+        return own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
+
+    def _open(self, obj: Any) -> tuple[_Shown | str, bool]:
+        """What to show of a container, or the text of any other value; and whether it is a leaf."""
+        cls = type(obj)
+        nodedef = lookup(cls)
+        definition = nodedef or LEAVES.get(cls)
         if definition is not None and definition.pretty is not None:
-            return _hook_display(obj, definition.pretty, limit)
-        if nodedef is None and info.is_shaped(obj) and not info.is_numpy_scalar(obj):
-            return info.array_text(obj)
-        if nodedef is None or nodedef.constant or type(obj) in BUILTINS:
-            shown = plain_display(obj, limit)  # a repr would print the arrays inside
-        else:
-            _, keys, children = entries(obj, nodedef)
-            shown = display(obj, keys, children, limit)
-        if shown is None:
-            return own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
-        if nodedef is None or (self.is_leaf is not None and self.is_leaf(obj)):
-            return shown._replace(opening=f"<{shown.opening}", closing=f"{shown.closing}>")
-        return shown
+            return _call_hook(obj, definition.pretty), False
+        is_leaf = nodedef is None or (self.is_leaf is not None and self.is_leaf(obj))
+        if cls in BUILTINS:
+            return first_items(obj, self.max_children), is_leaf
+        if nodedef is None and is_array(obj):
+            return info.array_text(obj), is_leaf
+        level = None if nodedef is not None and nodedef.constant else one_level(obj)
+        if level is None and is_container_class(cls):
+            # It is a constant or a registered leaf, whose repr would print the arrays inside.
+            level = Level(obj, ContainerDef(cls, Options()), is_registered=False)
+        if level is None:
+            return self._repr(obj), is_leaf
+        keys, values = level.fields()
+        return (keys, values, len(values)), is_leaf
 
-    def visit(self, obj: Any, path: list[Any]) -> Branches | None:
-        while len(self.open) > len(path):
-            self.close()
-        prefix = key_prefix(path[-1]) if path else ""
-        if id(obj) in self.open_ids:
-            shown: Display | str = f"<cycle: {class_name(obj)}>"
-        else:
-            shown = self._display(obj, 0 if len(path) == self.max_depth else self.max_children)
+    def visit(self, path: list[Any], obj: Any, prefix: str) -> Visit[str | None]:
+        """Return a value's text. If it needs a line for each child, add those and return None."""
+        shown, is_leaf = self._open(obj)
         if isinstance(shown, str):
-            self._add_line(prefix + shown)
-            return None
-        opening = prefix + shown.opening
-        start = len(self.lines)
-        self.lines.append(self.indent + opening)
-        self.open.append(_OpenContainer(obj, start, opening, shown.left_out, shown.closing))
-        self.open_ids.add(id(obj))
-        self._update_indent()
-        return (shown.keys, shown.children) if shown.children else None
-
-    def _update_indent(self) -> None:
-        self.indent = _INDENT * min(len(self.open), _MAX_INDENT // len(_INDENT))
-
-    def _add_line(self, text: str) -> None:
-        self.lines.append(f"{self.indent}{text},".replace("\n", "\n" + self.indent))
-        if self.open:
-            self.open[-1].texts.append(text)
-
-    def close(self) -> None:
-        """Finish the innermost container."""
-        for text in self.open[-1].left_out:
-            self._add_line(text)
-        container = self.open.pop()
-        self.open_ids.remove(id(container.obj))
-        self._update_indent()
-        line = container.opening + ", ".join(container.texts) + container.closing
-        room = self.width - len(self.indent) - bool(self.open)  # the root has no comma
-        if (len(line) <= room and "\n" not in line) or not container.texts:
-            del self.lines[container.first_line :]
-            self._add_line(line)
-            return
-        self.lines.append(f"{self.indent}{container.closing.lstrip(',')},")
-        if self.open:
-            self.open[-1].texts.append("\n")
+            return prefix + shown
+        (keys, values, size), depth, lines = shown, len(path), self.lines
+        opening, closing = _brackets(obj, size, keys)
+        opening, closing = (f"<{opening}", f"{closing}>") if is_leaf else (opening, closing)
+        indent, inner = (_INDENT * min(level, _MAX_INDENTS) for level in (depth, depth + 1))
+        # Whether it fits is known only at the end, so each child first gets a line of its own.
+        start = len(lines)
+        lines.append(indent + prefix + opening)
+        texts = []
+        limit = 0 if depth == self.max_depth else self.max_children
+        for key, child in islice(zip(keys, values, strict=True), limit):
+            if type(child) in SCALARS and depth < MAX_DEPTH:
+                text = key_prefix(key) + self._repr(child)
+            else:
+                text = yield key, child, key_prefix(key)
+            if text is not None:
+                lines.append(inner + text.replace("\n", "\n" + inner) + ",")
+            texts.append("\n" if text is None else text)
+        if len(texts) < size:
+            texts.append(f"... {size - len(texts):,} more")
+            lines.append(f"{inner}{texts[-1]},")
+        line = f"{prefix}{opening}{', '.join(texts)}{closing}"
+        room = self.width - len(indent) - bool(depth)  # the root has no comma
+        if not texts or (len(line) <= room and "\n" not in line):
+            del lines[start:]
+            return line
+        lines.append(f"{indent}{closing.lstrip(',')},")
+        return None
 
 
 def tree_pformat(
@@ -136,8 +134,9 @@ def tree_pformat(
 ) -> str:
     """Return a tree as readable text, with arrays written as ``f32[64,128]``.
 
-    No array data is read and no constructor runs. A leaf that only looks like a container is
-    put in angle brackets, and a cycle is marked where it closes.
+    No array data is read and no constructor runs. Any mapping, sequence or record is opened, and
+    so are JAX's containers. One that ``tree_flatten`` takes for a leaf is put in angle brackets.
+    A cycle is marked where it closes.
 
     Args:
         tree: Any value.
@@ -166,10 +165,8 @@ def tree_pformat(
         if limit is not None and limit < 0:
             raise ValueError(f"{name} cannot be negative, but is {limit}.")
     printer = _Printer(width, max_children, max_depth, is_leaf)
-    visit_all(tree, printer.visit)
-    while printer.open:
-        printer.close()
-    return "\n".join(printer.lines)[:-1]
+    text = walk(printer.visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
+    return "\n".join(printer.lines).removesuffix(",") if text is None else text
 
 
 def tree_pprint(

@@ -1,15 +1,18 @@
 """A table of a tree's leaves and their sizes."""
 
+import sys
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._arrays import info, memory
-from .._core.engine.children import expand
-from .._core.engine.walk import Branches, visit_all
+from .._core.classify import is_array
 from .._core.keys import MappingKey, dotted, keystr, shortened, where
 from .._core.nodes import IsLeaf, PyTree
-from .._text import SCALARS, class_name, clip, count, short_dtype
-from .advice import advice, hides
+from .._core.registry import lookup
+from .._objects.level import Level, one_level
+from .._objects.walk import Visit, walk
+from .._text import class_name, clip, count, short_dtype
+from .advice import Known, advice, hides, holds_array
 from .printer import one_line
 from .table import MAX_ROWS, Table
 
@@ -57,35 +60,28 @@ def _size(number: float) -> str:
 class _Row:
     """One leaf, or all the leaves under one path."""
 
-    def __init__(self, path: Sequence[Any], is_group: bool, first: Any) -> None:
+    def __init__(self, path: Sequence[Any], is_group: bool) -> None:
         self.path = tuple(shortened(path))
         self.is_group = is_group
-        self.first = first
-        self.leaves = 0
-        self.elements = 0
-        self.bytes = 0
-        self.arrays: dict[Hashable, Any] = {}  # by footprint, so tied ones are here once
+        self.leaf: Any = None
+        self.leaves = self.elements = self.bytes = 0
+        self.arrays: dict[Hashable, Any] = {}  # by their memory, so tied ones are here once
         self.tied_to: str | None = None
         self.note = ""
 
-    def add_array(self, array: Any, footprint: Hashable) -> None:
-        if footprint not in self.arrays:
-            self.arrays[footprint] = array
+    def add_array(self, array: Any, elements: Hashable) -> None:
+        if elements not in self.arrays:
+            self.arrays[elements] = array
             self.elements += info.elements(array)
             self.bytes += info.size_in_bytes(array)
 
     def record(self) -> dict[str, Any]:
         dtypes = ", ".join(dict.fromkeys(map(info.dtype_name, self.arrays.values())))
-        shape = None
-        if not self.is_group and self.arrays:
-            shape = info.shape(self.first)
-        elif not self.is_group:
-            dtypes = class_name(self.first)
         return {
             "path": keystr(self.path),
             "name": dotted(self.path),
-            "shape": shape,
-            "dtype": dtypes,
+            "shape": info.shape(self.leaf) if self.arrays and not self.is_group else None,
+            "dtype": dtypes if self.arrays or self.is_group else class_name(self.leaf),
             "leaves": self.leaves,
             "elements": self.elements,
             "bytes": self.bytes,
@@ -96,97 +92,81 @@ class _Row:
     def cells(self) -> list[str]:
         path = keystr(self.path) or "(root)"
         if not (self.is_group or self.arrays):
-            note = self.note or clip(one_line(self.first), 40)
-            return [path, "", class_name(self.first), "", "", note]
-        if self.is_group:
-            shape = count(self.leaves, "leaf", "leaves")
-        else:
-            shape = info.shape_text(self.first)
+            note = self.note or clip(one_line(self.leaf), 40)
+            return [path, "", class_name(self.leaf), "", "", note]
+        leaves = count(self.leaves, "leaf", "leaves")
+        shape = leaves if self.is_group else info.shape_text(self.leaf)
         dtypes = ", ".join(dict.fromkeys(map(short_dtype, self.arrays.values())))
         sizes = [f"{self.elements:,}", _size(self.bytes)] if self.arrays else ["", ""]
         return [path, shape, dtypes, *sizes, self.note]
 
 
-class _Group(NamedTuple):
-    """The row for all that lies below the depth that was asked for."""
-
-    identity: Hashable
-    path: list[Any]
-
-
-class _Ancestor(NamedTuple):
-    """A value on the way down to the one in hand."""
-
-    number: int
-    depth: int  # with each part of a dotted key as a level
-    group: _Group | None
-
-
 class _Summarizer:
-    """Collects the rows of a summary, as a walk visits each value."""
+    """Collects the rows of a summary."""
 
-    def __init__(self, depth: int | None, is_leaf: IsLeaf) -> None:
-        self.depth = depth
+    def __init__(self, is_leaf: IsLeaf) -> None:
         self.is_leaf = is_leaf
-        self.rows: dict[Hashable, _Row] = {}
-        self.total = _Row((), True, None)
-        self.owners: dict[Hashable, _Row] = {}  # the first row to have each footprint
-        self.advice: dict[type, str] = {}
-        self.known_array_free: dict[int, Any] = {}
-        self.ancestors: list[_Ancestor] = []
-        self.visited = 0
+        self.rows: list[_Row] = []
+        self.total = _Row((), is_group=True)
+        self.owners: dict[Hashable, _Row] = {}  # the first row to have each array's elements
+        self.notes: dict[type, str] = {}
+        self.known: Known = {}
 
-    def _depth_and_group(self, path: list[Any]) -> tuple[int, _Group | None]:
-        if not path or self.depth is None:
-            return 0, None
-        parent, depth, group = self.ancestors[-1]
-        if group is not None:
-            return depth, group
-        key = path[-1].key if isinstance(path[-1], MappingKey) else None
-        parts = key.split(".") if isinstance(key, str) else [""]
-        if depth == self.depth:
-            group = _Group(parent, path[:-1])
-        elif depth + len(parts) > self.depth:
-            head: Any = MappingKey(".".join(parts[: self.depth - depth]))
-            group = _Group((parent, head), [*path[:-1], head])
-        return depth + len(parts), group
+    def visit(
+        self, path: list[Any], obj: Any, depth: int, group: _Row | None, is_mapped: bool
+    ) -> Visit[None]:
+        """`depth` more levels get rows of their own. `is_mapped` if tree_map reaches the value."""
+        is_node = is_mapped and lookup(type(obj)) is not None
+        level = self._open(obj, is_node)
+        if level is None:
+            self._add_leaf(group or self._add_row(path, is_group=False), obj, path)
+            return
+        if is_mapped and not is_node:
+            self._advise(obj, path, "is one leaf to tree_map")
+        if group is None and depth == 0:
+            group = self._add_row(path, is_group=True)
+        groups: dict[str, _Row] = {}  # by the first parts of dotted keys
+        for key, child in zip(level.keys, level.children, strict=True):
+            is_text = isinstance(key, MappingKey) and isinstance(key.key, str)
+            parts = key.key.split(".") if is_text else [""]
+            row = group
+            if row is None and len(parts) > depth:
+                head = ".".join(parts[:depth])
+                row = groups.get(head) or self._add_row([*path, MappingKey(head)], is_group=True)
+                groups[head] = row
+            yield key, child, depth - len(parts), row, is_node
 
-    def visit(self, obj: Any, path: list[Any]) -> Branches | None:
-        self.visited += 1
-        del self.ancestors[len(path) :]
-        depth, group = self._depth_and_group(path)
-        container = expand(obj, self.is_leaf)
-        if container is not None:
-            self.ancestors.append(_Ancestor(self.visited, depth, group))
-            return container.keys, container.children
-        identity, own_path = group or (self.visited, path)
-        if identity not in self.rows:
-            self.rows[identity] = _Row(own_path, group is not None, obj)
-        self._add_leaf(self.rows[identity], obj, path)
-        return None
+    def _open(self, obj: Any, is_node: bool) -> Level | None:
+        if self.is_leaf is not None and self.is_leaf(obj):
+            return None
+        # Beyond tree_map's reach, a config or a list of token ids says more as one row.
+        return one_level(obj) if is_node or holds_array(obj, self.known) else None
+
+    def _add_row(self, path: list[Any], is_group: bool) -> _Row:
+        self.rows.append(_Row(path, is_group))
+        return self.rows[-1]
+
+    def _advise(self, obj: Any, path: list[Any], problem: str) -> None:
+        if type(obj) not in self.notes:
+            self.notes[type(obj)] = f"{class_name(obj)} at {where(path)} {problem}. {advice(obj)}"
 
     def _add_leaf(self, row: _Row, leaf: Any, path: list[Any]) -> None:
+        row.leaf = leaf
         row.leaves += 1
         self.total.leaves += 1
-        if type(leaf) in SCALARS:
-            return
-        if info.is_shaped(leaf):
+        if is_array(leaf) or info.is_numpy_scalar(leaf):
             self._add_array(row, leaf)
-        if hides(leaf, self.known_array_free):
+        elif hides(leaf, self.known):
             row.note = "hides content"
-            if type(leaf) not in self.advice:
-                self.advice[type(leaf)] = (
-                    f"{class_name(leaf)} at {where(path)} is a leaf, so it hides its content. "
-                    + advice(leaf)
-                )
+            self._advise(leaf, path, "is a leaf, so it hides its content")
 
     def _add_array(self, row: _Row, array: Any) -> None:
         # One shape or one scalar may stand in many places, and that ties nothing.
-        has_memory = info.library(array) and not info.is_numpy_scalar(array)
-        footprint = memory.footprint(array) if has_memory else ("own", self.visited)
-        row.add_array(array, footprint)
-        self.total.add_array(array, footprint)
-        owner = self.owners.setdefault(footprint, row)
+        has_memory = info.library(array) and is_array(array)
+        elements = memory.elements_key(array) if has_memory else object()
+        row.add_array(array, elements)
+        self.total.add_array(array, elements)
+        owner = self.owners.setdefault(elements, row)
         if owner is not row and not row.is_group:
             row.tied_to = keystr(owner.path)
             row.note = f"tied to {where(owner.path)}"
@@ -197,8 +177,10 @@ class _Summarizer:
 def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = None) -> Summary:
     """Return a table of the shape, dtype, elements and bytes at each path. No data is read.
 
-    Anything with a shape and a dtype is counted. A leaf that a map would pass over although it
-    holds arrays, such as a cache, a module or a generator, is flagged, with the line that opens it.
+    Anything with a shape and a dtype is counted, also inside a mapping, sequence or record that is
+    not registered, or one of JAX's containers. Whatever ``tree_map`` would pass over although it
+    holds arrays is named under the table, with the line that opens it. That includes a cache, a
+    module and a generator, whose arrays are not counted.
 
     Args:
         tree: Any value.
@@ -226,9 +208,9 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
     """
     if depth is not None and depth < 0:
         raise ValueError(f"depth cannot be negative, but is {depth}.")
-    summarizer = _Summarizer(depth, is_leaf)
-    visit_all(tree, summarizer.visit)
-    rows = list(summarizer.rows.values())
+    summarizer = _Summarizer(is_leaf)
+    walk(summarizer.visit, tree, sys.maxsize if depth is None else depth, None, True)
+    rows = [row for row in summarizer.rows if row.leaves]
     total = summarizer.total
     leaves = count(total.leaves, "leaf", "leaves")
     notes = [f"{leaves}, {count(total.elements, 'element')}, {_size(total.bytes)}"]
@@ -243,5 +225,5 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
     summary.num_elements = total.elements
     summary.num_bytes = total.bytes
     summary.rows = [row.record() for row in rows]
-    summary._table = Table(head, cells, [*notes, *summarizer.advice.values()], numeric=(3, 4))
+    summary._table = Table(head, cells, [*notes, *summarizer.notes.values()], numeric=(3, 4))
     return summary

@@ -1,5 +1,7 @@
 """One table, as aligned text and as HTML."""
 
+import html
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,8 +18,6 @@ def _cell(text: str) -> str:
 def _columns(text: str) -> int:
     if text.isascii():
         return len(text)
-    import unicodedata  # here, to keep `import pytree` quick
-
     wide = sum([unicodedata.east_asian_width(char) in "WF" for char in text])
     return len(text) + wide - sum([unicodedata.combining(char) > 0 for char in text])
 
@@ -46,7 +46,6 @@ class Table(NamedTuple):
 
     def html(self) -> str:
         """The table for a notebook. It sets no colours, so it suits light and dark themes."""
-        import html  # here, to keep `import pytree` quick
 
         def row(tag: str, texts: Sequence[str]) -> str:
             cells = [

@@ -1,5 +1,6 @@
 """tree_diagram."""
 
+import collections
 import re
 
 from corpus import HOSTILE, Box, Pair, trees
@@ -90,3 +91,13 @@ def test_keys_and_values_stay_text():
     assert all(re.fullmatch(r"([A-Za-z0-9 ]|#\d+;)+", label) for label in labels)
     decoded = [re.sub(r"#(\d+);", lambda m: chr(int(m[1])), label) for label in labels]
     assert repr(HOSTILE) in decoded
+
+
+def test_what_is_not_registered_is_drawn_in_angle_brackets():
+    tree = [collections.UserDict(a=[1])]
+    assert str(pytree.tree_diagram(tree)).splitlines() == [
+        "list",
+        "`-- 0: <UserDict>",
+        "    `-- a: list",
+        "        `-- 0: 1",
+    ]

@@ -120,3 +120,17 @@ def test_cycles_and_broken_reprs_are_marked():
     assert tree_pformat(tree, width=200) == (
         "[<Broken, whose repr raised OSError>, <int, whose repr raised ValueError>, <cycle: list>]"
     )
+
+
+def test_a_registered_leaf_does_not_print_its_arrays():
+    cls = dataclasses.make_dataclass("Packed", ["bits"])
+    pytree.register_leaf(cls, to_tree=vars, from_tree=lambda tree: cls(**tree))
+    assert tree_pformat([cls(numpy.ones(3, "u1"))]) == "[<Packed(bits=u8[3])>]"
+
+
+def test_a_text_of_several_lines_is_indented():
+    class Tall(Pair, pretty_fn=lambda _: "top\nbottom"):
+        pass
+
+    assert tree_pformat(Tall(0, 0)) == "top\nbottom"
+    assert tree_pformat({"a": [Tall(0, 0)]}) == "{\n  'a': [\n    top\n    bottom,\n  ],\n}"

@@ -82,3 +82,36 @@ def test_summary_flags_a_generator_without_consuming_it():
         assert "hides content" in str(pytree.tree_summary([leaf]))
     for leaf in (len, object(), logging.getLogger("a"), {1}, numpy.random.default_rng(0).random):
         assert "hides" not in str(pytree.tree_summary([leaf]))
+
+
+def test_summary_counts_inside_what_is_not_registered():
+    inner = collections.UserDict(w=numpy.ones(3), ids=list(range(50)))
+    summary = pytree.tree_summary({"k": Unregistered(inner), "config": Unregistered([1, 2])})
+    assert [row["name"] for row in summary.rows] == ["k.data.w", "k.data.ids", "config"]
+    assert summary.num_elements == 3
+    assert str(summary).splitlines()[-1] == (
+        "Unregistered at ['k'] is one leaf to tree_map. "
+        "Call pytree.register_dataclass(Unregistered); pytree.register_container(UserDict)."
+    )
+
+
+def test_summary_reads_nothing_from_a_lazy_mapping():
+    class Lazy(collections.abc.Mapping):
+        __getitem__ = __iter__ = __len__ = None
+
+    assert "hides content" in str(pytree.tree_summary([Lazy()]))
+
+
+def test_summary_searches_what_many_objects_share_once():
+    class Counted(collections.abc.ValuesView):
+        def __iter__(self):
+            searches.append(self)
+            return iter(())
+
+    searches, counts = [], []
+    shared = [Counted({})]
+    for size in (1, 50):
+        searches.clear()
+        pytree.tree_summary([Unregistered([numpy.ones(1), shared]) for _ in range(size)])
+        counts.append(len(searches))
+    assert 0 < counts[0] == counts[1]
