@@ -1,93 +1,61 @@
-"""Which values that are not arrays have an item for each row of a batch."""
+"""Columns: the lists that have an item for each row of a batch."""
 
+import copy
 import os
 from collections import UserList, deque
 from typing import Any
 
-from .._core.carried import ContainerDef, opening, way_to_array
-from .._core.engine.children import split
-from .._core.engine.compiling import ByIdentity
-from .._core.flatten import tree_flatten_with_path
-from .._core.keys import KeyPath
-from .._core.nodes import DICTS, DequeDef, IsLeaf, NodeDef
-from .._core.spec import TreeSpec
-from .plan import container, is_number
+from .._core.keys import dotted
+from .._names.dotted import Patterns, fits, pattern_list, select_names
+
+LISTS = (list, deque, UserList)
+ENCODINGS = "_encodings"  # an attribute that a tokenizer's batch keeps as a list even for one row
+_END = 32
 
 
-def is_like_list(value: Any) -> bool:
-    """Whether a value is a list, or the like, that can be rebuilt with any number of items."""
-    if type(value) is list:
-        return True
-    if not isinstance(value, (list, deque, UserList)):
-        return False
-    return isinstance(opening(value), (DequeDef, ContainerDef))
+def ends(items: Any) -> Any:
+    """A short sequence itself, or else its first and last few items."""
+    return items if len(items) <= 2 * _END else [items[n] for n in range(-_END, _END)]
 
 
-def _is_tuple_of_text(value: Any) -> bool:
-    """True for names as default_collate and zip gather them, and false for a size."""
-    items = [item for item in value if item is not None] if type(value) is tuple else []
-    return len(items) > 0 and all(isinstance(item, (str, bytes, os.PathLike)) for item in items)
+def is_texts(value: Any) -> bool:
+    """Whether a value is a tuple of names, as default_collate and zip gather them."""
+    found = [item for item in ends(value) if item is not None] if type(value) is tuple else []
+    return len(found) > 0 and all(isinstance(item, (str, bytes, os.PathLike)) for item in found)
 
 
-def is_column_in_attribute(value: Any) -> bool:
-    """Whether a part of an attribute is a column. No child is among those, so any list is."""
-    return _is_tuple_of_text(value) or (is_like_list(value) and len(value) > 0)
+def is_attribute_column(value: Any) -> bool:
+    """Whether a part of an attribute is a column. It has no arrays, so any list with items is."""
+    return is_texts(value) or (isinstance(value, LISTS) and len(value) > 0)
 
 
-def attribute_parts(value: Any) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
-    """An attribute's dicts and tuples, opened down to any columns. An object there stays whole."""
-    return tree_flatten_with_path(
-        value, lambda part: type(part) not in (*DICTS, tuple) or _is_tuple_of_text(part)
-    )
+def take(column: Any, positions: Any) -> Any:
+    """A column of the same class, with the items at these positions."""
+    source = list(column) if isinstance(column, deque) else column  # a deque is slow to look up
+    items = [source[row] for row in positions]
+    if type(column) in (list, tuple):
+        return type(column)(items)
+    other = copy.copy(column)
+    other.clear()
+    other.extend(items)
+    return other
 
 
-class Columns:
-    """Tells the columns of one batch from the lists that only hold columns or arrays."""
+class Named:
+    """The places that `columns=` names. A walk asks on its way down, so it enters no column."""
 
-    def __init__(self, is_leaf: IsLeaf) -> None:
-        self.is_leaf = is_leaf
-        self.containers = ByIdentity()  # known to be no columns, so that depth costs no more
+    def __init__(self, columns: Patterns) -> None:
+        self.patterns = None if columns is None else pattern_list(columns)
+        self.asked: list[str] = []
 
-    def is_column(self, value: Any, nodedef: NodeDef | None) -> bool:
-        """Whether a value has an item for each row, rather than children that have rows."""
-        if _is_tuple_of_text(value):
-            return True
-        if nodedef is None or not is_like_list(value):
-            return type(value) is list
-        if any(container(x, None) and not container(x, self.is_leaf) for x in value):
-            return True  # of containers that is_leaf has closed
-        if value not in self.containers:
-            for found in way_to_array(value) or self._around_columns(value):
-                self.containers[found] = None
-        return value not in self.containers
+    def has(self, path: list[Any]) -> bool:
+        """Whether a pattern fits a place. The root's name is "", which no wildcard stands for."""
+        if not self.patterns:
+            return False
+        self.asked.append(name := dotted(path))
+        return any(fits(name, one) for one in self.patterns) if path else "" in self.patterns
 
-    def _around_columns(self, value: Any) -> list[Any]:
-        """The containers in a list that has columns and perhaps None at its ends, or else nothing.
-
-        Only such a list could have come from tree_stack as a container.
-        """
-        pending, found = list(value), [value]
-        met = ByIdentity()
-        has_column = False
-        while pending:
-            item = pending.pop()
-            own = container(item, self.is_leaf)
-            if is_like_list(item) and len(item) > 0 and all(map(is_number, item)):
-                return []
-            if _is_tuple_of_text(item) or self._is_list_with_a_leaf(item):
-                has_column = True
-                continue
-            if item is None:
-                continue
-            if own is None:
-                return []
-            if item not in met:
-                met[item] = None
-                found.append(item)
-                _, children = split(item, own)
-                pending += children
-        return found if has_column or len(value) == 0 else []
-
-    def _is_list_with_a_leaf(self, value: Any) -> bool:
-        items = value if is_like_list(value) else ()
-        return any(item is not None and not container(item, self.is_leaf) for item in items)
+    def require_all(self) -> None:
+        """Raise the KeyError of `include` for a pattern that has fitted nothing."""
+        if self.patterns:
+            select_names(self.asked, self.patterns, None)

@@ -1,43 +1,47 @@
 """Taking rows out of a batch."""
 
-import importlib
-import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from operator import itemgetter
+from types import NoneType
+from typing import Any, TypeVar, cast
 
 from .._arrays import info
-from .._core.carried import opening
-from .._core.engine.children import flatten_one_level
-from .._core.engine.walk import Branches, visit_all
-from .._core.keys import GetAttrKey, where
-from .._core.nodes import IsLeaf, PyTree
-from .._core.objects import describe
+from .._core.classify import is_array
+from .._core.describe import describe
+from .._core.keys import GetAttrKey, KeyPath, SequenceKey, dotted, where
+from .._core.nodes import DICTS, IsLeaf, PyTree
+from .._names.dotted import Patterns
+from .._objects.level import Memo, can_open, has_array, one_level
+from .._objects.walk import Visit, walk
 from .._show.advice import advice, holders
-from .._text import SCALARS, class_name, count, error_needing_path
-from .columns import Columns, attribute_parts, is_column_in_attribute
-from .plan import Step, build, container, keeps_its_axis, library
+from .._text import SCALARS, class_name, error_needing_path
+from .columns import ENCODINGS, LISTS, Named, ends, is_attribute_column, is_texts
+from .index import Index
+from .libraries import library_of
 
 T = TypeVar("T")
-Take = Callable[[Any], Any]  # gives the wanted rows of an array or a column
-Rows = Callable[[Take, bool], Any]  # applies one to a value, given whether it takes a single row
+_ROWS, _SHARED = "an array or a column", "a value that belongs to every row"
 
 
-def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None) -> list[PyTree]:
+def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> list[Any]:
     """Split a batch along its first axis into a list with one tree for each row.
 
     What has rows, and what belongs to every row, is as for :func:`tree_index`.
 
     Args:
         batch: A tree whose arrays and columns have one length.
-        is_leaf: Where it returns true, a container is not opened. A list is then a column.
+        is_leaf: Where it returns true, a container is not opened. A list of those is a column.
+        columns: Names or patterns of lists that have an item for each row, whatever the items are.
 
     Returns:
-        The rows. Those of torch and NumPy arrays are views. A number that was stacked comes back
-        as an array with no axis.
+        The rows. Those of torch and NumPy arrays are views. A number or a list of numbers that was
+        stacked comes back as an array.
 
     Raises:
-        ValueError: Two arrays or columns differ in length, or there are none.
-        TypeError: An object that cannot be opened holds arrays.
+        ValueError: Two arrays or columns differ in length, there are none, or a list can be read
+            in two ways.
+        TypeError: An object that cannot be opened holds arrays, or ``columns`` names no list.
+        KeyError: A pattern matches nothing.
 
     Example:
         >>> pytree.tree_unstack({"x": np.eye(2), "id": ["a", "b"], "split": "train"})[1]
@@ -46,182 +50,183 @@ def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None) -> list[PyTree]:
     See Also:
         :func:`tree_stack` is the inverse.
     """
-    rows = _Batch(batch, is_leaf)
-    return [rows.take(operator.itemgetter(row), is_one=True) for row in range(rows.length)]
+    read = _Batch(batch, is_leaf, columns, axes=1, is_flat=True)
+    return [read.cut(itemgetter(row)) for row in range(read.shape[0])]
 
 
-def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None) -> T:
+def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> T:
     """Take the same rows from every array and column of a batch.
 
-    Containers are opened as :func:`tree_map_only` opens them, registered or not. A *column* is a
-    list or a deque of values that are not arrays, with one for each row, or a tuple of strings or
-    paths. It may stand in an attribute, or in a dict there, so a tokenizer's ``tokens()`` stay
-    right. A lone string, number or ``None`` belongs to every row, and so do a tuple of numbers and
-    an array with no axis.
+    Containers are opened as :func:`tree_map_only` opens them, registered or not, but for columns.
+    A *column* has an item for each row. It is a list or a deque with no array in it, a tuple of
+    strings or paths, or a list that ``columns`` names. It may stand in an attribute, or in a dict
+    there, so a tokenizer's ``tokens()`` stay right. A lone string, number, function or ``None``
+    belongs to every row, and so do a tuple of numbers, an empty list and an array with no axis.
+
+    A list that holds arrays is opened, and so is ``default_collate``'s list of tuples of strings.
+    A list of such tuples, or of mappings or records, is refused if it has as many items as there
+    are rows, since it might be a column too. Name it in ``columns`` if it is one. If it is not,
+    make it a tuple, or pass ``columns=[]``.
+
+    The time follows the rows that are taken. To that end, a list that is as long as the batch is
+    searched for arrays only in its first and last 32 items.
 
     Args:
         batch: A tree whose arrays and columns have one length.
         index: An int, which drops the first axis; or a slice, a list or array of positions, or a
-            mask of booleans.
-        is_leaf: Where it returns true, a container is not opened. A list is then a column.
+            mask of booleans. A tuple has one of these for each of several axes, as in NumPy. All
+            the arrays must then agree on those axes, and there can be no column.
+        is_leaf: Where it returns true, a container is not opened. A list of those is a column.
+        columns: A dotted name or pattern, or several, as for ``include`` in :func:`tree_to_dict`.
+            Each list that it names is a column, whatever its items are.
 
     Returns:
         A new tree with the classes of ``batch``.
 
     Raises:
-        ValueError: Two arrays or columns differ in length, or there are none.
-        IndexError: A position is out of range, or a mask has another length.
-        TypeError: ``index`` is of another kind, or an object that cannot be opened holds arrays.
+        ValueError: Two arrays or columns differ in length, there are none, or a list can be read
+            in two ways.
+        IndexError: A position is out of range, a mask has another length, or an index of several
+            axes meets a column.
+        TypeError: ``index`` is of another kind, an object that cannot be opened holds arrays, or
+            ``columns`` names no list.
+        KeyError: A pattern matches nothing.
 
     Example:
         >>> batch = {"x": np.array([1.0, 2.0, 3.0]), "id": ["a", "b", "c"], "split": "train"}
         >>> pytree.tree_index(batch, batch["x"] > 1)
         {'x': array([2., 3.]), 'id': ['b', 'c'], 'split': 'train'}
+        >>> pytree.tree_index({"reward": np.arange(6).reshape(3, 2)}, (slice(None), 1))
+        {'reward': array([1, 3, 5])}
 
     See Also:
         :func:`tree_unstack` gives every row, and :func:`tree_stack` makes a batch.
     """
-    rows = _Batch(batch, is_leaf)
-    if info.is_tracer(index):  # its values are not known, so only JAX's arrays can follow it
-        is_one, take = index.ndim == 0, lambda values: values[index]
-    elif type(index) is slice and (index.step or 1) > 0:
-        is_one, take = False, operator.itemgetter(index)
-    else:
-        positions = _positions(index, rows.length)
-        is_one = type(positions) is int
-        take = operator.itemgetter(positions) if is_one else _gather(positions)
-    result: T = rows.take(take, is_one)
-    return result
-
-
-def _positions(index: Any, length: int) -> Any:
-    """An int or a list of ints, each within the batch. JAX would clamp one that is not."""
-    if type(index) is slice:
-        return list(range(length)[index])
-    plain = index.tolist() if info.library(index) else index
-    is_many = isinstance(plain, (list, tuple, range))
-    items = list(plain) if is_many else [plain]
-    items = [item.tolist() if info.library(item) else item for item in items]
-    classes = set(map(type, items))
-    if is_many and classes == {bool}:
-        if len(items) != length:
-            raise IndexError(f"The mask has {len(items):,} items, but the batch has {length:,}.")
-        return [row for row, is_wanted in enumerate(items) if is_wanted]
-    if not classes <= {int}:
-        raise TypeError(
-            "An index is an int, a slice, or a list or array of one axis that has positions or "
-            f"booleans, not {describe(index)}."
-        )
-    for row in (min(items), max(items)) if items else ():
-        if not -length <= row < length:
-            raise IndexError(f"There is no row {row}: the batch has {count(length, 'row')}.")
-    return items if is_many else items[0]
-
-
-def _gather(positions: list[int]) -> Take:
-    indices: dict[str, Any] = {}
-
-    def take(values: Any) -> Any:
-        source = library(values)
-        if source is None:
-            return type(values)([values[row] for row in positions])
-        if source not in indices:
-            module = importlib.import_module("torch" if source == "torch" else "numpy")
-            indices[source] = module.asarray(positions, dtype=module.int64)
-        return values[indices[source]]
-
-    return take
+    wanted = Index(index)
+    read = _Batch(batch, is_leaf, columns, len(wanted.axes), wanted.is_flat)
+    wanted.fit(read.shape)
+    return cast(T, read.cut(wanted.take))
 
 
 class _Batch:
-    """A batch whose length has been checked, and the steps that rebuild it around some rows."""
+    """A batch whose arrays and columns have been found, and agree on their first axes.
 
-    def __init__(self, batch: PyTree, is_leaf: IsLeaf) -> None:
-        self.is_leaf = is_leaf
-        self.steps: list[Step] = []
-        self.lengths: dict[int, tuple[Any, ...]] = {}  # each with the first path that has it
-        self.columns = Columns(is_leaf)
-        visit_all(batch, self._visit)
-        if not self.lengths:
-            raise ValueError(f"The batch has no array and no column, so no rows: {describe(batch)}")
-        (self.length, first), *others = self.lengths.items()
-        if others:
-            length, path = others[0]
+    The `plan` of a place is `_ROWS`, `_SHARED`, or a level with each part's key, value and plan.
+    """
+
+    def __init__(
+        self, root: Any, is_leaf: IsLeaf, columns: Patterns, axes: int, is_flat: bool
+    ) -> None:
+        self.root, self.is_leaf, self.axes, self.is_flat = root, is_leaf, axes, is_flat
+        self.named = Named(columns)
+        self.memo = Memo()
+        self.shapes: dict[tuple[int, ...], KeyPath] = {}  # each with the first place that has it
+        self.ambiguous: dict[int, KeyPath] = {}  # opened lists that could be columns, by length
+        self.plan = walk(self._read, root, doing="indexing the value")
+        self.named.require_all()
+        if len(self.shapes) != 1:
+            raise ValueError(_disagreement(self.shapes))
+        (self.shape,) = self.shapes
+        if self.shape[0] in self.ambiguous and self.named.patterns != []:
+            path = self.ambiguous[self.shape[0]]
             raise ValueError(
-                f"The lengths differ: {where(first)} has {count(self.length, 'row')}, but "
-                f"{where(path)} has {length:,}. A list of values that are not arrays is a column. "
-                "Keep what belongs to every row out of the batch. For a column whose items are "
-                "containers, such as lists of words, close those with is_leaf."
+                f"The list at {where(path)} has as many items as the batch has rows, so it can be "
+                f"read in two ways. If each item is a row, pass columns={dotted(path)!r}. If each "
+                "item has all the rows, make the list a tuple, or pass columns=[]."
             )
 
-    def take(self, take: Take, is_one: bool) -> PyTree:
-        """The batch with `take` applied to each array and column."""
-        return build(self.steps, (take, is_one), "indexing the value")
+    def cut(self, take: Callable[[Any], Any]) -> Any:
+        """A tree that has what `take` gives in place of each array and column."""
 
-    def _visit(self, value: Any, path: list[Any]) -> Branches | None:
-        key = path[-1] if path else None
-        nodedef = container(value, self.is_leaf)
-        if (library(value) and info.shape(value)) or self.columns.is_column(value, nodedef):
-            length = value.shape[0] if library(value) else len(value)
-            self._add_length(length, path)
-            rows = _rows_of(value)
-            self.steps.append((key, 0, lambda _, how: rows(*how)))
-            return None
-        if nodedef is None:
-            self._refuse_hidden_arrays(value)
-            self.steps.append((key, 0, lambda _, how: value))
-            return None
-        (_, arity, context), keys, children = flatten_one_level(value, nodedef)
-        attributes = nodedef.attributes(context)
-        found = {name: self._attribute(name, own, path) for name, own in attributes.items()}
-        with_rows = {name: rows for name, rows in found.items() if rows is not None}
+        def visit(path: list[Any], value: Any, plan: Any) -> "Visit[Any]":
+            if plan is _ROWS or plan is _SHARED:
+                return take(value) if plan is _ROWS else value
+            level, parts = plan
+            made = []
+            for part in parts:
+                made.append((yield part))
+            arity = len(level.children)
+            attributes = dict(zip(level.attributes, made[arity:], strict=True))
+            if not isinstance(attributes.get(ENCODINGS), (list, NoneType)):
+                attributes[ENCODINGS] = [attributes[ENCODINGS]]
+            return level.rebuild(made[:arity], attributes or None, self.memo)
 
-        def make(children: Any, how: Any) -> Any:
-            if not with_rows:
-                return nodedef.unflatten(children, context)
-            taken = attributes | {name: rows(*how) for name, rows in with_rows.items()}
-            return nodedef.unflatten(children, nodedef.with_attributes(context, taken))
+        return walk(visit, self.root, self.plan, doing="indexing the value")
 
-        self.steps.append((key, arity, make))
-        return keys, children
+    def _read(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[Any]:
+        is_named = self.named.has(path)
+        if library_of(value):
+            return self._add(info.shape(value)[: self.axes], path)
+        if is_attribute_column(value) if in_attribute else self._is_column(value, is_named):
+            if not self.is_flat:
+                raise error_needing_path(
+                    "This column has one axis, but the index is for several, as any tuple is. Give "
+                    "positions as a list, or leave the column out.",
+                    IndexError,
+                )
+            return self._add((len(value),), path)
+        if in_attribute and type(value) not in (*DICTS, tuple):
+            return _SHARED
+        level = one_level(value, self.is_leaf)
+        if level is None:
+            return self._shared(value, is_named)
+        if isinstance(value, LISTS) and len(value) not in self.ambiguous and _could_be_rows(value):
+            self.ambiguous[len(value)] = tuple(path)
+        parts = []
+        for key, child in zip(level.keys, level.children, strict=True):
+            parts.append((key, child, (yield key, child, in_attribute)))
+        for name, own in level.attributes.items():
+            key, is_bookkeeping = GetAttrKey(name), name.startswith("__")
+            parts.append((key, own, _SHARED if is_bookkeeping else (yield key, own, True)))
+        return level, parts
 
-    def _attribute(self, name: str, value: Any, path: list[Any]) -> Rows | None:
-        """What gives an attribute with only the wanted rows, or None if it has no column."""
-        parts, spec = attribute_parts(value)
-        columns = {}
-        for number, (below, part) in enumerate(parts):
-            if is_column_in_attribute(part):
-                self._add_length(len(part), path, GetAttrKey(name), *below)
-                columns[number] = _rows_of(part)
+    def _is_column(self, value: Any, is_named: bool) -> bool:
+        if not isinstance(value, LISTS):
+            return type(value) is tuple and (is_named or is_texts(value))
+        # Only what may be a column can be so long that reading it all would cost too much.
+        items = ends(value) if not self.shapes or (len(value),) in self.shapes else value
+        is_leaf = self.is_leaf
+        if is_named or (is_leaf and any(is_leaf(x) and can_open(type(x)) for x in [value, *items])):
+            return True
+        is_opened = all(map(is_texts, items)) or any(map(is_array, items))
+        return not is_opened and not has_array(items, self.memo)
 
-        def rows(take: Take, is_one: bool) -> Any:
-            leaves = [part for _, part in parts]
-            for number, rows_of_part in columns.items():
-                leaves[number] = rows_of_part(take, is_one)
-            taken = spec.unflatten(leaves)
-            is_bare = is_one and keeps_its_axis(name) and type(taken) is not list
-            return [taken] if is_bare else taken
+    def _add(self, shape: tuple[int, ...], path: list[Any]) -> str:
+        """The plan of an array or a column."""
+        if shape and shape not in self.shapes:
+            self.shapes[shape] = tuple(path)
+        return _ROWS if shape else _SHARED
 
-        return rows if columns else None
-
-    def _add_length(self, length: int, path: list[Any], *below: Any) -> None:
-        if length not in self.lengths:
-            self.lengths[length] = (*path, *below)
-
-    def _refuse_hidden_arrays(self, leaf: Any) -> None:
-        if type(leaf) in SCALARS or info.library(leaf) or (self.is_leaf and self.is_leaf(leaf)):
-            return
-        if holders(leaf):
+    def _shared(self, leaf: Any, is_named: bool) -> str:
+        """The plan of any other leaf, unless it cannot belong to every row."""
+        if is_named:
+            raise error_needing_path(f"columns= names {describe(leaf)}, which is not a list.")
+        is_declared = type(leaf) in SCALARS or (self.is_leaf and self.is_leaf(leaf))
+        if not is_declared and (is_array(leaf) or holders(leaf)):
             raise error_needing_path(
                 f"This {class_name(leaf)} holds arrays, but is a leaf, so they would not follow "
                 f"their rows. {advice(leaf)} If it belongs to every row, say so with is_leaf."
             )
+        return _SHARED
 
 
-def _rows_of(column: Any) -> Rows:
-    """What gives the wanted rows of an array or a column, in its own class."""
-    if type(column) in (list, tuple) or library(column):
-        return lambda take, is_one: take(column)
-    nodedef: Any = opening(column)
-    items, context = nodedef.flatten(column)
-    return lambda take, is_one: take(items) if is_one else nodedef.unflatten(take(items), context)
+def _could_be_rows(items: Any) -> bool:
+    """Whether an opened list is one of tuples of strings, or one of mappings or records."""
+    classes = {type(item) for item in items if item is not None}
+    has_records = all(can_open(c) and c is not tuple and not issubclass(c, LISTS) for c in classes)
+    return len(items) > 0 and (has_records or all(map(is_texts, items)))
+
+
+def _disagreement(shapes: dict[tuple[int, ...], KeyPath]) -> str:
+    """The message for a batch that does not have one length."""
+    if not shapes:
+        return "The batch has no array and no column, so no rows."
+    first, other, *_ = shapes.values()
+    ours, theirs, *_ = (" by ".join(map("{:,}".format, shape)) for shape in shapes)
+    rows = "1 row" if ours == "1" else f"{ours} rows"
+    # A position below the root shows a list that was opened, and may have been meant as a column.
+    lists = (p[:n] for p in (other, first) for n in range(1, len(p)) if type(p[n]) is SequenceKey)
+    fix = "Keep what belongs to every row out of the batch, and a list of columns in a tuple."
+    if found := next(lists, None):
+        fix = f"If {where(found)} has an item for each row, pass columns={dotted(found)!r}."
+    return f"The lengths differ: {where(first)} has {rows}, but {where(other)} has {theirs}. {fix}"

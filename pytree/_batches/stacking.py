@@ -1,38 +1,48 @@
 """From a list of samples to one batch."""
 
-import array
-import importlib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from operator import itemgetter
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from .._arrays import info
-from .._core.engine.children import child_keys, match, split
+from .._core.classify import is_array
+from .._core.describe import describe
+from .._core.engine.children import match
 from .._core.engine.choice import ENGINE, engine
-from .._core.engine.compiling import ByIdentity, tracing
-from .._core.engine.walk import visit_all
-from .._core.nodes import NAMEDTUPLE, Context, IsLeaf, Node, NodeDef, PyTree
-from .._core.objects import describe, same_value
-from .._core.spec import TreeSpec
-from .._text import error_needing_path
-from .columns import attribute_parts, is_column_in_attribute, is_like_list
-from .plan import NUMBERS, Step, build, container, is_number, keeps_its_axis, library
+from .._core.engine.compiling import tracing
+from .._core.flatten import tree_leaves
+from .._core.instances import same_value
+from .._core.keys import dotted
+from .._core.nodes import DICTS, IsLeaf, PyTree
+from .._core.references import is_function
+from .._names.dotted import Patterns
+from .._objects.level import Level, Memo, has_array, one_level
+from .._objects.map import tree_map_only_
+from .._objects.walk import Visit, walk
+from .._text import SCALARS, error_needing_path
+from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts
+from .libraries import NUMPY, TORCH, Library, library_of
 
-_TYPE_CODES = {bool: "B", int: "q", float: "d"}
+_NUMBERS = (bool, int, float, complex)  # each holds the ones before it
+_MAX_NESTING = 5  # of lists of numbers. It also ends the reading of a list that holds itself
 
 
-def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
+def tree_stack(
+    trees: Iterable[PyTree], *, is_leaf: IsLeaf = None, columns: Patterns = None
+) -> PyTree:
     """Stack trees of one structure into a batch, along a new first axis.
 
-    It serves as the ``collate_fn`` of a ``DataLoader``. Containers are opened as
-    :func:`tree_map_only` opens them, registered or not. At each place:
+    It serves as the ``collate_fn`` of a ``DataLoader``, where a worker stacks straight into shared
+    memory. Containers are opened as :func:`tree_map_only` opens them, registered or not, but a
+    list with no array in it is one value. At each place:
 
     - Arrays are stacked by their own library: torch, NumPy or JAX.
-    - Numbers become an array, in the library of the tree's first array. If it has none, that is
-      torch if torch is imported, and otherwise NumPy. Floats keep 64 bits, except in JAX.
-    - A ``None`` that all the trees have stays ``None``, unless it is in a list of nothing else.
+    - Numbers become an array, and so do lists of numbers, nested up to five deep. Its library is
+      that of the tree's first array. If there is none, it is torch if torch is imported, and
+      otherwise NumPy. Floats keep 64 bits, except in JAX.
+    - A ``None`` or a function that all the trees share is kept.
     - Anything else becomes a list with one item for each tree: a *column*.
 
     An attribute that is not a child becomes a column if it has a list, or differs among the trees.
@@ -40,236 +50,204 @@ def tree_stack(trees: Iterable[PyTree], *, is_leaf: IsLeaf = None) -> PyTree:
     Args:
         trees: At least one tree. Mappings are matched by key.
         is_leaf: Where it returns true, a container is not opened, and goes into a column whole.
+        columns: A dotted name or pattern, or several, as for ``include`` in :func:`tree_to_dict`.
+            What it names becomes a column, whatever it is, so its size may differ among the trees.
 
     Returns:
         One tree, with the classes of the first.
 
     Raises:
-        ValueError: There are no trees, or they differ in structure or in the shape of an array.
+        ValueError: There are no trees, or they differ in structure, in the shape of an array or in
+            the length of a list of numbers.
         TypeError: ``trees`` is a mapping or an array, and not a sequence of trees.
+        KeyError: A pattern matches nothing.
+        OverflowError: An integer would not keep its value in the array.
 
     Example:
-        >>> samples = [{"x": np.zeros(2), "reward": 0.5, "id": name} for name in "abc"]
+        >>> samples = [{"x": np.zeros(2), "ids": [7, 8, 9, 0], "id": name} for name in "abc"]
         >>> pytree.tree_pprint(pytree.tree_stack(samples))
-        {'x': f64[3,2], 'reward': f64[3], 'id': ['a', 'b', 'c']}
+        {'x': f64[3,2], 'ids': i64[3,4], 'id': ['a', 'b', 'c']}
+        >>> ragged = [{"boxes": np.zeros((n, 4)), "count": n} for n in (1, 3)]
+        >>> pytree.tree_pprint(pytree.tree_stack(ragged, columns="boxes"))
+        {'boxes': [f64[1,4], f64[3,4]], 'count': i64[2]}
 
     See Also:
         :func:`tree_unstack` is the inverse, and :func:`tree_index` takes some of the rows.
     """
-    if type(trees) is not list and (isinstance(trees, (Mapping, str)) or library(trees)):
+    if type(trees) is not list and (isinstance(trees, (Mapping, str)) or library_of(trees)):
         raise TypeError(f"tree_stack takes a list of trees, not {describe(trees)}.")
-    samples = list(trees)
+    samples = tuple(trees)
     if not samples:
         raise ValueError("tree_stack needs at least one tree, to take the structure from.")
-    if ENGINE == "c" and is_leaf is None and not tracing():
-        try:
-            return _stack_plain(samples)
-        except (_NotPlain, ValueError, TypeError, RuntimeError, OverflowError):
-            pass  # the walk finds the path of any error
-    return _stack_any(samples, is_leaf)
+    stacker = _Stacker(samples[0], is_leaf, columns)
+    if ENGINE == "c" and is_leaf is None and columns is None and not tracing():
+        # The engine lines up plain dicts and tuples in one call. The walk words any error.
+        with suppress(Exception):
+            return engine.map(stacker.place, samples[0], samples[1:], _is_not_plain, False, True)
+    batch = walk(stacker.visit, samples[0], samples, doing="stacking the values")
+    stacker.named.require_all()
+    return batch
 
 
-class _NotPlain(Exception):
-    """The trees are not made of the same dicts, lists and tuples."""
+def _is_not_plain(value: Any) -> bool:
+    return type(value) is not dict and type(value) is not tuple
 
 
-def _stack_plain(samples: list[Any]) -> PyTree:
-    """The usual case, in which the C engine takes all the trees apart in one call."""
-    firsts, spec = engine.flatten(samples[0], None, False, TreeSpec)
-    nodes = [node for node in spec._nodes if node is not None]
-    kinds = {kind if arity else None for kind, arity, _ in nodes}
-    if not kinds <= {dict, list, tuple} or (list in kinds and any(x is None for x in firsts)):
-        raise _NotPlain
-    leaves, of_all = engine.flatten(samples, None, False, TreeSpec)
-    if of_all._nodes[1:] != tuple(spec._nodes) * len(samples):
-        raise _NotPlain
-    sources = list(map(library, firsts))
-    for_numbers = _first_library(sources)
-    columns = []
-    for number, source in enumerate(sources):
-        if source is None and container(firsts[number], None):
-            raise _NotPlain
-        columns.append(_stack_leaves(leaves[number :: len(firsts)], source, None, (), for_numbers))
-    return engine.unflatten(spec._nodes, columns, len(columns))
+class _Stacker:
+    """One call of `tree_stack`. `values` are always what the trees have at one place."""
 
+    def __init__(self, first_tree: Any, is_leaf: IsLeaf, columns: Patterns) -> None:
+        self.first_tree = first_tree
+        self.is_leaf = is_leaf
+        self.named = Named(columns)
+        self.memo = Memo()
+        self.library: Library | None = None  # for numbers
 
-def _first_library(sources: list[str | None]) -> str:
-    return next(filter(None, sources), None) or ("torch" if "torch" in sys.modules else "numpy")
+    def place(self, *values: Any) -> Any:
+        """One place, stacked. The commonest need no walk."""
+        if type(values[0]) in SCALARS or library_of(values[0]):
+            return self._leaves([], values)
+        return walk(self.visit, values[0], values)
 
+    def visit(self, path: list[Any], first: Any, values: Sequence[Any]) -> Visit[Any]:
+        if self.named.has(path):
+            return list(values)
+        level = self._open(first)
+        if level is None:
+            return self._leaves(path, values)
+        places, attributes = self._lined_up(path, level, values)
+        children = []
+        for key, place in zip(level.keys, places, strict=True):
+            children.append((yield key, place[0], place))
+        return level.rebuild(children, attributes, self.memo)
 
-def _stack_any(samples: list[Any], is_leaf: IsLeaf) -> PyTree:
-    steps: list[Step] = []
-    sources: list[str | None] = []
-
-    hollow = ByIdentity()  # the containers that have nothing but None at their ends
-
-    def rebuild(values: Any, nodedef: Any, context: Any, children: Any, _: Any) -> Any:
-        if not all(child is None or child in hollow for child in children):
-            return nodedef.unflatten(children, context)
-        # In a batch, a list that holds no column is a column itself.
-        is_list = is_like_list(values[0]) and children
-        made = list(values) if is_list else nodedef.unflatten(children, context)
-        hollow[made] = None
-        return made
-
-    def visit(values: Any, path: Any) -> Any:
-        key, source = path[-1] if path else None, library(values[0])
-        nodedef = None if source else container(values[0], is_leaf)
-        if nodedef is None:
-            sources.append(source)
-            steps.append((key, 0, partial(_stack_leaves, values, source, is_leaf)))
+    def _open(self, value: Any) -> Level | None:
+        if library_of(value) or (isinstance(value, LISTS) and not has_array(value, self.memo)):
             return None
-        node, _ = split(values[0], nodedef)
-        columns, context = _columns(values, node, nodedef, is_leaf)
-        steps.append((key, len(columns), partial(rebuild, values, nodedef, context)))
-        return child_keys(values[0], node, nodedef), columns
+        return one_level(value, self.is_leaf)
 
-    visit_all(samples, visit)
-    return build(steps, _first_library(sources), "stacking the values")
+    def _lined_up(
+        self, path: list[Any], level: Level, values: Sequence[Any]
+    ) -> tuple[Iterable[Sequence[Any]], dict[str, Any] | None]:
+        """The values of each child of some containers, and the attributes of their batch."""
+        rows, attributes = [], []
+        for number, value in enumerate(values):
+            own = one_level(value, self.is_leaf)
+            children = own and match(level.node, value, own.nodedef)
+            if own is None or children is None:
+                raise _differ("structures", path, values, number)
+            rows.append(children)
+            attributes.append(own.attributes)
+        names = dict.fromkeys(chain(*attributes))
+        stacked = {name: _attribute(name, [own.get(name) for own in attributes]) for name in names}
+        return zip(*rows, strict=True), stacked or None
+
+    def _leaves(self, path: list[Any], values: Sequence[Any]) -> Any:
+        """Values of which the first is not opened."""
+        first = values[0]
+        if library := library_of(first):
+            self.library = self.library or library
+            return _arrays(path, values, first, library)
+        if (first is None or is_function(first)) and all(same_value(first, x) for x in values):
+            return first
+        if type(first) is str and set(map(type, values)) == {str}:
+            return list(values)
+        is_closed = type(first) is list and self.is_leaf is not None and self.is_leaf(first)
+        if not is_closed and (numbers := self._numbers(path, values)) is not None:
+            return numbers
+        for number, value in enumerate(values):
+            if library := library_of(value):
+                return _arrays(path, values, value, library)
+            if info.library(value) == "stored":
+                raise error_needing_path("A StoredArray holds no data. Call its .read() first.")
+            if self._open(value):
+                raise _differ("structures", path, values, number)
+        return list(values)
+
+    def _numbers(self, path: list[Any], values: Sequence[Any]) -> Any:
+        """Numbers, or lists of them, as one array. None for anything else."""
+        rows = len(values)
+        sizes: list[set[int]] = []
+        while (classes := set(map(type, values))) == {list} and len(sizes) < _MAX_NESTING:
+            sizes.append(set(map(len, values)))
+            values = list(chain.from_iterable(values))
+        if not values or not (classes.issubset(_NUMBERS) or all(map(_is_number, values))):
+            return None
+        for own in sizes:
+            if len(own) > 1:
+                raise _refusal(f"The lists have from {min(own):,} to {max(own):,} items.", path)
+        self.library = library = self.library or _first_library(self.first_tree)
+        if len(classes) == 1 and type(values[0]) in _NUMBERS:
+            batch = library.from_numbers(values, type(values[0]))
+        elif len(classes) == 1:  # one of NumPy's, whose dtype stays
+            batch = _exact(values, library.module.asarray(NUMPY.module.asarray(values)))
+        else:
+            plain = list(map(_plain, values))
+            widest = max(set(map(type, plain)), key=_NUMBERS.index)
+            batch = _exact(plain, library.from_numbers(plain, widest))
+        return batch.reshape(rows, *map(min, sizes)) if sizes else batch
 
 
-def _differ(what: str, values: Sequence[Any], number: int) -> Exception:
-    return error_needing_path(
-        f"The {what} differ: trees[0] has {describe(values[0])}, but trees[{number}] has "
-        f"{describe(values[number])}. Pad them, or keep them in a list by closing a container "
-        "with is_leaf.",
-        ValueError,
+def _first_library(tree: Any) -> Library:
+    """The library of a tree's first array, or else the one to use."""
+    arrays: list[Any] = []
+    tree_map_only_(is_array, arrays.append, tree, keep_ties=False)
+    default = TORCH if "torch" in sys.modules else NUMPY
+    return next(filter(None, map(library_of, arrays)), default)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in _NUMBERS or (info.is_numpy_scalar(value) and value.dtype.kind in "biufc")
+
+
+def _plain(value: Any) -> Any:
+    """One of NumPy's numbers as Python's, and anything else as it is."""
+    return value.item() if type(value) not in _NUMBERS and _is_number(value) else value
+
+
+def _exact(values: Sequence[Any], batch: Any) -> Any:
+    """A batch of numbers, unless a float or one of JAX's 32-bit dtypes has changed an integer."""
+    is_known = not tracing() and info.has_values(batch)
+    for value, kept in zip(map(_plain, values), batch.tolist() if is_known else (), strict=False):
+        if type(value) is int and value != kept:
+            message = f"The integer {value} does not fit {info.dtype_name(batch)}."
+            raise error_needing_path(message, OverflowError)
+    return batch
+
+
+def _arrays(path: list[Any], values: Sequence[Any], like: Any, library: Library) -> Any:
+    """Values among which `like` is the first array. A number may stand for one with no axis."""
+    if library is TORCH or len(set(map(type, values))) == 1:  # torch takes only its own
+        with suppress(RuntimeError, ValueError, TypeError, AttributeError):  # found again below
+            return library.stack(values)
+    arrays = [library.scalar(_plain(x), like) if _is_number(x) else x for x in values]
+    for number, one in enumerate(arrays):
+        if (library_of(one) is library) != (library_of(arrays[0]) is library):
+            raise _differ("kinds of value", path, values, number)
+        if library_of(one) and one.shape != arrays[0].shape:
+            raise _differ("shapes", path, values, number)
+    return library.stack(arrays) if like.shape else _exact(values, library.stack(arrays))
+
+
+def _attribute(name: str, values: list[Any]) -> Any:
+    """What a batch has for an attribute that is not a child."""
+    if name.startswith("__"):  # a library's bookkeeping, such as which of pydantic's fields are set
+        return set().union(*values) if type(values[0]) is set else values[0]
+    if name == ENCODINGS and all(type(value) is list and len(value) == 1 for value in values):
+        return [value for [value] in values]
+    parts = tree_leaves(values[0], lambda x: type(x) not in (*DICTS, tuple) or is_texts(x))
+    is_shared = all(same_value(values[0], value) for value in values)
+    # A list that was kept would be read as a column.
+    return values[0] if is_shared and not any(map(is_attribute_column, parts)) else values
+
+
+def _differ(what: str, path: list[Any], values: Sequence[Any], number: int) -> Exception:
+    ours, theirs = describe(values[0]), describe(values[number])
+    return _refusal(
+        f"The {what} differ: trees[0] has {ours}, but trees[{number}] has {theirs}.", path
     )
 
 
-def _columns(
-    values: Sequence[Any], node: Node, nodedef: NodeDef, is_leaf: IsLeaf
-) -> tuple[list[Any], Context]:
-    """Each child of some containers, in all of them, and the context of their batch."""
-    cls = type(values[0])
-    _, arity, context = node
-    is_plain = cls in (dict, list, tuple) or (nodedef is NAMEDTUPLE and not cls.__dictoffset__)
-    if is_plain and set(map(type, values)) == {cls} and set(map(len, values)) == {arity}:
-        if cls is not dict:
-            return list(zip(*values, strict=True)), context
-        try:
-            return [list(map(itemgetter(key), values)) for key in context], context
-        except KeyError:
-            pass
-    rows, attributes = [], []
-    for number, value in enumerate(values):
-        own = container(value, is_leaf)
-        children = None if own is None else match(node, value, own)
-        if own is None or children is None:
-            raise _differ("structures", values, number)
-        (_, _, own_context), _ = split(value, own)
-        rows.append(children)
-        attributes.append(own.attributes(own_context))
-    if any(attributes):
-        names = {name: None for own in attributes for name in own}
-        stacked = {name: _stack_attribute(name, attributes) for name in names}
-        context = nodedef.with_attributes(context, stacked)
-    return list(zip(*rows, strict=True)), context
-
-
-def _stack_attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
-    values: list[Any] = [own.get(name) for own in attributes]
-    if name.startswith("__"):  # a library's bookkeeping, such as which of pydantic's fields are set
-        return set().union(*values) if type(values[0]) is set else values[0]
-    if keeps_its_axis(name) and all(type(value) is list for value in values):
-        if all(len(value) == 1 for value in values):
-            return [value for [value] in values]
-        return values
-    parts, _ = attribute_parts(values[0])
-    looks_like_a_column = any(is_column_in_attribute(part) for _, part in parts)
-    is_shared = not looks_like_a_column and all(same_value(values[0], value) for value in values)
-    return values[0] if is_shared else values
-
-
-def _stack_leaves(
-    values: Sequence[Any], source: str | None, is_leaf: IsLeaf, _: object, for_numbers: str
-) -> Any:
-    """One place of all the trees. `source` is the library of the first value."""
-    if source == "torch":
-        try:
-            return sys.modules["torch"].stack(values, out=_shared_memory(values))
-        except (RuntimeError, TypeError, AttributeError):  # what is wrong is found below
-            pass
-    classes = set(map(type, values))
-    if classes.issubset(NUMBERS):
-        return _numbers(values, classes, for_numbers)
-    if classes == {type(None)}:
-        return None
-    if classes == {str}:
-        return list(values)
-    if len(classes) == 1 and source:
-        return _arrays(values, source)
-    if all(map(is_number, values)):
-        return _converted(sys.modules["numpy"].asarray(values), for_numbers)
-    sources = [library(value) for value in values]
-    source = next(filter(None, sources), None)
-    for number, value in enumerate(values):
-        if container(value, is_leaf):
-            raise _differ("structures", values, number)
-        if source and sources[number] != source and not is_number(value):
-            raise _differ("kinds of value", values, number or sources.index(source))
-    if source is None:
-        return list(values)
-    like = values[sources.index(source)]
-    return _arrays([_beside(x, like, source) if is_number(x) else x for x in values], source)
-
-
-def _converted(numbers: Any, source: str) -> Any:
-    """A NumPy array in another library. JAX may have only 32 bits, and would wrap integers."""
-    result = _module(source).asarray(numbers)
-    if source == "jax" and numbers.dtype.kind in "iu" and result.tolist() != numbers.tolist():
-        raise error_needing_path(f"The integers do not fit JAX's {result.dtype}.", OverflowError)
-    return result
-
-
-def _beside(number: Any, array: Any, source: str) -> Any:
-    """A number as an array that can be stacked with another."""
-    number = number.item() if info.is_numpy_scalar(number) else number
-    if source != "torch":
-        return _module(source).asarray(number)
-    torch = _module(source)
-    dtype = torch.promote_types(array.dtype, torch.tensor(number).dtype)
-    return torch.tensor(number, dtype=dtype, device=array.device)
-
-
-def _module(source: str) -> Any:
-    if source == "stored":
-        raise error_needing_path("A StoredArray holds no data. Call its .read() first.")
-    name = "jax.numpy" if source == "jax" else source
-    return sys.modules.get(name) or importlib.import_module(name)
-
-
-def _numbers(values: Sequence[Any], classes: set[type], source: str) -> Any:
-    widest = max(classes, key=NUMBERS.index)
-    module = _module(source)
-    if source != "torch":
-        return module.asarray(values, dtype=None if source == "jax" else widest)
-    if widest is complex or tracing():
-        return module.tensor(values, dtype=module.complex128 if widest is complex else widest)
-    # torch.tensor takes three times as long over a list.
-    return module.asarray(array.array(_TYPE_CODES[widest], values), dtype=widest)
-
-
-def _arrays(arrays: Sequence[Any], source: str) -> Any:
-    try:
-        if source == "numpy" and any(hasattr(one, "mask") for one in arrays):
-            return sys.modules["numpy"].ma.stack(arrays)
-        return _module(source).stack(arrays)
-    except (RuntimeError, ValueError, TypeError):
-        for number, one in enumerate(arrays):
-            if info.shape(one) != info.shape(arrays[0]):
-                raise _differ("shapes", arrays, number) from None
-        raise
-
-
-def _shared_memory(tensors: Sequence[Any]) -> Any:
-    """In a DataLoader's worker, a tensor to stack into, so that sending it needs no second copy."""
-    torch, first = sys.modules["torch"], tensors[0]
-    if tracing() or torch.utils.data.get_worker_info() is None or type(first) is not torch.Tensor:
-        return None
-    if first.layout != torch.strided or first.is_nested or first.is_quantized or not first.is_cpu:
-        return None
-    if any(tensor.dtype != first.dtype or tensor.requires_grad for tensor in tensors):
-        return None
-    storage = torch.UntypedStorage._new_shared(len(tensors) * first.nbytes)
-    return first.new_empty(0).set_(storage, 0, (len(tensors), *first.shape))
+def _refusal(cause: str, path: list[Any]) -> Exception:
+    fix = f" Pad them, or keep them in a list with columns={dotted(path)!r}." if path else ""
+    return error_needing_path(cause + fix, ValueError)

@@ -4,7 +4,10 @@ import argparse
 import collections
 import dataclasses
 import pathlib
+from multiprocessing.reduction import ForkingPickler
 
+import equinox as eqx
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +18,7 @@ import tokenizers
 import torch
 import transformers
 from corpus import Items, Layer, Point
+from flax import nnx
 from helpers import nested
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,6 +56,9 @@ leaves = st.sampled_from(
         lambda xp, row: None,
         lambda xp, row: None if row else "first",
         lambda xp, row: [],
+        lambda xp, row: [row, 7],
+        lambda xp, row: ["a"] * row,
+        lambda xp, row: abs,
     ]
 )
 CONTAINERS = [
@@ -82,6 +89,8 @@ def plain(value):
     """Classes, attributes and values, with each array as nested lists."""
     if hasattr(value, "tolist"):
         return value.tolist()
+    if type(value) is list:
+        return [plain(item) for item in value]
     own = {name: plain(item) for name, item in getattr(value, "__dict__", {}).items()}
     if isinstance(value, dict):
         return type(value), own, {key: plain(item) for key, item in value.items()}
@@ -90,14 +99,125 @@ def plain(value):
     return (type(value), own) if own else value
 
 
+def assert_undone(rows, stacked=None, read=None):
+    """Each way of taking rows out of a batch gives back what was stacked."""
+    batch = tree_stack(rows, columns=stacked)
+    assert plain(tree_unstack(batch, columns=read)) == plain(rows)
+    assert plain(tree_index(batch, -1, columns=read)) == plain(rows[-1])
+    some = tree_index(batch, [-1, 0], columns=read)
+    assert plain(tree_unstack(some, columns=read)) == plain([rows[-1], rows[0]])
+
+
 @given(samples, st.sampled_from(list(LIBRARIES)), st.integers(1, 3))
 def test_unstacking_undoes_stacking(sample, name, length):
     xp = LIBRARIES[name]
     rows = [{"x": xp.ones(1), "tree": sample(xp, row)} for row in range(length)]
+    # Lists of two records are common here, and only `columns=[]` says that they are no columns.
+    assert_undone(rows, read=[])
+
+
+# Every size is 1, 2 or 3, so that the rows, the items of a list and the axes often agree.
+sizes = st.integers(1, 3)
+
+
+def each_row(sample):
+    return st.lists(sample, min_size=1, max_size=3)
+
+
+words = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=3)
+message = st.fixed_dictionaries({"role": st.sampled_from(["user", "tool"]), "content": words})
+
+
+@given(each_row(st.fixed_dictionaries({"messages": each_row(message), "words": words})))
+def test_chat_messages_come_back(rows):
+    assert tree_stack(rows)["messages"] == [row["messages"] for row in rows]
+    assert_undone(rows)
+
+
+@given(st.data(), sizes, sizes)
+def test_token_ids_come_back(data, choices, length):
+    ids = st.lists(st.integers(0, 50_256), min_size=length, max_size=length)
+    each = st.lists(ids, min_size=choices, max_size=choices)
+    rows = data.draw(each_row(st.fixed_dictionaries({"ids": ids, "choices": each, "w": words})))
     batch = tree_stack(rows)
-    assert plain(tree_unstack(batch)) == plain(rows)
-    assert plain(tree_index(batch, -1)) == plain(rows[-1])
-    assert plain(tree_unstack(tree_index(batch, [0, -1]))) == plain([rows[0], rows[-1]])
+    assert batch["ids"].shape == (len(rows), length) and batch["ids"].dtype == torch.int64
+    assert batch["choices"].shape == (len(rows), choices, length)
+    assert_undone(rows)
+
+
+@given(
+    each_row(st.integers(0, 3)), st.sampled_from(["1", "1.*", ["1.boxes", "*.labels", "1.size"]])
+)
+def test_detection_targets_come_back(counts, columns):
+    def target(row, count):
+        boxes, size = torch.full((count, 4), row), torch.tensor([row, 10 + row])
+        return {"boxes": boxes, "labels": [row] * count, "size": size}
+
+    rows = [(torch.full((3, 2, 2), row), target(row, count)) for row, count in enumerate(counts)]
+    assert_undone(rows, columns, columns)
+
+
+spaces = st.recursive(
+    st.one_of(
+        st.builds(lambda n, m: gymnasium.spaces.Box(-1, 1, (n, m)), sizes, sizes),
+        st.builds(gymnasium.spaces.Discrete, sizes),
+        st.builds(gymnasium.spaces.MultiBinary, sizes),
+        st.builds(gymnasium.spaces.Text, sizes),
+    ),
+    lambda inner: st.one_of(
+        st.builds(gymnasium.spaces.Tuple, each_row(inner)),
+        st.builds(
+            gymnasium.spaces.Dict, st.dictionaries(st.sampled_from("abc"), inner, min_size=1)
+        ),
+    ),
+    max_leaves=4,
+)
+
+
+@given(spaces, sizes)
+def test_gymnasium_s_observations_come_back(space, length):
+    space.seed(0)
+    rows = [{"observation": space.sample(), "info": np.ones(1)} for _ in range(length)]
+    assert_undone(rows)
+    assert all(row["observation"] in space for row in tree_unstack(tree_stack(rows)))
+
+
+def test_a_rollout_of_real_environments():
+    envs = gymnasium.make_vec("Blackjack-v1", 3, vectorization_mode="sync")
+    envs.reset(seed=0)
+    steps = [envs.step(np.ones(3, int))[:4] for _ in range(3)]
+    rollout = tree_stack(steps)
+    for env, row in enumerate(tree_unstack(steps[1])):
+        assert plain(tree_index(rollout, (1, env))) == plain(row)
+    first = tree_stack([tree_index(step, 0) for step in steps])
+    assert plain(tree_index(rollout, (slice(None), 0))) == plain(first)
+
+
+def test_an_ensemble_of_equinox_models():
+    models = [eqx.nn.MLP(2, 3, 3, 2, key=jax.random.key(seed)) for seed in range(3)]
+    ensemble, x = tree_stack(models), jnp.ones(2)
+    outputs = eqx.filter_vmap(lambda model: model(x))(ensemble)
+    np.testing.assert_allclose(outputs, [model(x) for model in models], atol=1e-6)
+    assert eqx.tree_equal(tree_unstack(ensemble), models)
+    arrays = [eqx.filter(model, eqx.is_array) for model in models]
+    assert eqx.tree_equal(tree_index(tree_stack(arrays), 1), arrays[1])
+    with pytest.raises(ValueError, match="structures differ"):
+        tree_stack([models[0], eqx.nn.MLP(2, 3, 3, 2, use_bias=False, key=jax.random.key(0))])
+
+
+def test_an_ensemble_of_nnx_models():
+    def make(rngs):
+        return nnx.Sequential(nnx.Linear(2, 2, rngs=rngs), nnx.relu, nnx.Dropout(0.5, rngs=rngs))
+
+    models, x = [make(nnx.Rngs(seed)) for seed in range(3)], jnp.ones(2)
+    for model in models:
+        model.eval()
+    ensemble = tree_stack(models)
+    outputs = nnx.vmap(lambda model: model(x))(ensemble)
+    np.testing.assert_allclose(outputs, [model(x) for model in models], atol=1e-6)
+    assert (tree_index(ensemble, 2)(x) == models[2](x)).all()
+    states = tree_stack([nnx.state(model) for model in models])
+    pytree.assert_close(tree_index(states, 1), nnx.state(models[1]))
 
 
 @pytest.mark.parametrize("xp", LIBRARIES.values(), ids=LIBRARIES)
@@ -122,6 +242,38 @@ def test_as_a_collate_fn(workers):
     assert not pytree.tree_diff(batches[1], (x, fields, list(names)))
 
 
+def described_in_the_worker(rows):
+    batch = tree_stack(rows)
+    image = batch["image"]
+    sent = len(ForkingPickler.dumps(image.copy())), getattr(image.base, "is_shared", bool)()
+    return batch | {"view": image[::-1], "how": (type(image), *sent)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_numpy_images_leave_a_worker_in_shared_memory():
+    rows = [
+        {"image": np.full((512, 512, 3), n, "uint8"), "name": np.full(2**17, str(n)), "y": n}
+        for n in range(4)
+    ]
+    loader = DataLoader(rows, 2, collate_fn=described_in_the_worker, num_workers=1)
+    for batch, start in zip(list(loader), (0, 2), strict=True):
+        cls, size_of_a_copy, was_shared = batch.pop("how")
+        assert cls is type(batch["image"]) is np.ndarray and size_of_a_copy > batch["image"].nbytes
+        assert was_shared and batch["image"].base.is_shared() and batch["image"].flags.writeable
+        assert batch.pop("view")[:, 0, 0, 0].tolist() == [start + 1, start]
+        pytree.assert_close(batch, tree_stack(rows[start : start + 2]))
+
+
+def test_default_collate_s_list_of_tuples_of_strings():
+    rows = [{"x": n, "words": [f"{n}a", f"{n}b", f"{n}c"]} for n in range(3)]
+    assert tree_index(default_collate(rows[:2]), 1)["words"] == ["1a", "1b", "1c"]
+    square = default_collate(rows)
+    with pytest.raises(ValueError, match=r"\['words'\].*two ways.*columns='words'.*columns=\[\]"):
+        tree_index(square, 1)
+    assert tree_index(square, 1, columns=[])["words"] == ["1a", "1b", "1c"]
+    assert tree_index(square, 1, columns="words")["words"] == ("0b", "1b", "2b")
+
+
 INDICES = [
     slice(2, None),
     [2, 3],
@@ -138,6 +290,41 @@ def test_each_kind_of_index_on_a_collated_batch(index):
     (x, fields, names), a, b, split, loss = tree_index(batch, index)
     assert x[:, 0].tolist() == a.tolist() == b.tolist() == [2, 3] and loss is batch[-1]
     assert (fields["id"], names, split) == (["s2", "s3"], ("t2", "t3"), "train")
+
+
+@pytest.mark.parametrize("index", [[2, 0], np.array([0, 2])[::-1], torch.tensor([2, 0]).byte()])
+def test_rows_are_taken_under_another_default_device(index):
+    batch = {"x": torch.arange(3), "y": np.arange(3)}
+    with torch.device("meta"):
+        part = tree_index(batch, index)
+    assert part["x"].tolist() == part["y"].tolist() == [2, 0]
+
+
+DONE = np.array([[0, 1, 0], [0, 0, 0], [1, 0, 1]], bool)
+
+
+@pytest.mark.parametrize("xp", LIBRARIES.values(), ids=LIBRARIES)
+@pytest.mark.parametrize(
+    "index",
+    [
+        (1, 2),
+        (slice(None), 0),
+        (slice(1, None), slice(2)),
+        ([0, 2], [1, -1]),
+        (np.array([1]), np.array([2])),
+        (np.array([[0, 1], [1, 2]]), np.array([[2], [0]])),
+        (DONE[2], 1),
+        DONE,
+    ],
+    ids=repr,
+)
+def test_several_axes_are_indexed_as_in_numpy(xp, index):
+    values = np.arange(27).reshape(3, 3, 3)
+    batch = [(own.asarray(values), own.asarray(values[..., 0])) for own in LIBRARIES.values()]
+    given = pytree.tree_map_only(np.ndarray, xp.asarray, index)
+    for cube, square in tree_index(batch, given):
+        assert cube.tolist() == values[index].tolist()
+        assert square.tolist() == values[..., 0][index].tolist()
 
 
 def test_reversed_empty_and_traced_indices():
@@ -182,8 +369,8 @@ def test_is_leaf_keeps_ragged_values_whole():
     [
         (torch.ones(3), r"At \['a'\]\[0\]: The shapes differ.*f32\[2\].*trees\[1\] has f32\[3\]"),
         (None, r"At \['a'\]\[0\]: The kinds of value differ"),
+        (torch.ones(2).tolist(), r"At \['a'\]\[0\]: The kinds of value differ"),
         (np.ones(2), r"At \['a'\]\[0\]: The kinds of value differ"),
-        ([1], r"At \['a'\]\[0\]: The structures differ"),
     ],
 )
 def test_samples_that_do_not_fit(other, message):
@@ -196,7 +383,7 @@ def test_other_bad_input():
     with pytest.raises(ValueError, match=r"\['x'\] has 3 rows, but \['meta'\]\['id'\] has 2"):
         tree_unstack(batch)
     with pytest.raises(ValueError, match=r"At \[0\]: The structures differ"):
-        tree_stack([[{"a": 1}], [{"b": 1}]])
+        tree_stack([({"a": 1},), ({"b": 1},)])
     with pytest.raises(ValueError, match="structures differ"):
         tree_stack([Layer(1, act="relu"), Layer(1, act="gelu")])
     with pytest.raises(ValueError, match="at least one"):
@@ -208,7 +395,7 @@ def test_other_bad_input():
     for index in (3, [0, -4], [True]):
         with pytest.raises(IndexError):
             tree_index(batch["x"], index)
-    for index in (True, 1.0, [[0]], "x", None):
+    for index in (True, 1.0, [[0]], "x", None, (), (0, ...), np.ones(1), [0, True]):
         with pytest.raises(TypeError, match="An index is"):
             tree_index(batch["x"], index)
     cache = transformers.DynamicCache()
@@ -224,7 +411,7 @@ def test_numbers_are_ordinary_tensors_on_the_default_device():
     assert batch["step"].add_(1).tolist() == [2**40 + 1, 2**40 + 2]
     with torch.device("meta"):
         assert tree_stack(rows)["step"].is_meta
-    with pytest.raises(OverflowError, match=r"at \['a'\]\[1\]"):
+    with pytest.raises(OverflowError, match=r"at \['a'\]"):
         tree_stack([{"a": [0, 2**70]}])
 
 
@@ -259,7 +446,7 @@ COLUMNS = [tuple, Names, collections.UserList, lambda items: collections.deque(i
 @pytest.mark.parametrize("items", [["a", None, "c"], list(map(pathlib.Path, "abc"))])
 def test_each_kind_of_column_follows_its_rows_wherever_it_stands(make, items):
     def batch(x, column):
-        made = Items(x=x, ids=column, nested=[column])
+        made = Items(x=x, ids=column, nested=(column,))
         made.ids, made.meta = column, {"split": "train", "size": (2, 2), "ids": column}
         return made
 
@@ -276,7 +463,12 @@ def test_each_kind_of_column_follows_its_rows_wherever_it_stands(make, items):
 
 def test_stacking_changes_no_number():
     assert tree_stack([torch.ones((), dtype=torch.float64), 0.1])[1] == 0.1
-    assert tree_stack([torch.ones((), dtype=torch.uint8), 300])[1] == 300
+    for xp in LIBRARIES.values():
+        assert tree_stack([xp.ones((), dtype=xp.uint8), 300])[1] == 300
+        with pytest.raises(OverflowError, match="9007199254740993"):
+            tree_stack([xp.ones((), dtype=xp.float32), 2**53 + 1])
+    with pytest.raises(OverflowError, match="16777217 does not fit float32"):
+        tree_stack([(jnp.ones(1), 2**24 + 1), (jnp.ones(1), 0.5)])
     with pytest.raises(OverflowError, match=r"At \['id'\]"):
         tree_stack([{"x": jnp.ones(1), "id": np.int64(2**40)}])
 
@@ -288,3 +480,29 @@ def test_a_stacked_pydantic_model_knows_what_is_set():
 
     batch = tree_stack([Sample(x=1), Sample(x=2, tag="b")])
     assert batch.model_fields_set == {"x", "tag"} and batch.tag == ["a", "b"]
+
+
+def traced_batch(rows=3):
+    return {"x": torch.rand(rows, 2), "id": list("abcde"[:rows]), "pair": [torch.rand(rows), "s"]}
+
+
+TRACED = {
+    "records": (tree_stack, [Plain(torch.rand(2), 1), Plain(torch.rand(2), 2.5)]),
+    "attributes": (tree_stack, [noted(torch.rand(2), None, row) for row in range(2)]),
+    "token ids": (tree_stack, [{"ids": [1, 2], "x": np.ones(1)}] * 3),
+    "columns": (lambda rows: tree_stack(rows, columns="b"), [{"b": torch.ones(n)} for n in (1, 2)]),
+    "int": (tree_index, traced_batch(), 1),
+    "positions": (tree_index, traced_batch(), [2, 0]),
+    "tensor": (tree_index, {"x": torch.rand(3)}, torch.tensor([2, 0])),
+    "tensor with no axis": (tree_index, {"x": torch.rand(3)}, torch.tensor(1)),
+    "axes": (lambda batch: tree_index(batch, (slice(None), 0)), Plain(torch.rand(3, 2), None)),
+    "unstack": (tree_unstack, traced_batch()),
+}
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_one_graph_under_torch_compile(name):
+    function, *arguments = TRACED[name]
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *given: function(*given), fullgraph=True, backend="eager")
+    assert plain(compiled(*arguments)) == plain(function(*arguments))
