@@ -60,6 +60,16 @@ def open_without_python(page):
     return page
 
 
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def share(page):
+    press(page, "Share")
+    expect(status(page)).to_contain_text("copied")
+    return clipboard(page)
+
+
 def box(page, name):
     return page.get_by_role("textbox", name=name, exact=True)
 

@@ -2,17 +2,22 @@
 
 import json
 
-from conftest import SETTLED
+import pytest
+from conftest import SETTLED, serious_faults
 from editing import (
     CLIPBOARD,
     MARKUP,
+    PHONE,
+    SLOW,
     box,
     button,
     cell,
+    clipboard,
     code,
     open_without_python,
     outputs,
     press,
+    share,
     state,
     status,
     write,
@@ -22,24 +27,20 @@ from playwright.sync_api import expect
 TEXT = f"# é 重み 😀 </script>{MARKUP}\nmine = 1"
 
 
-def clipboard(page):
-    return page.evaluate("navigator.clipboard.readText()")
-
-
 def notices(page):
     return page.locator(".editor-notices")
+
+
+def earlier(page):
+    """The entries under "Earlier code", unfolded."""
+    page.locator(".editor-earlier").evaluate("fold => fold.open = true")
+    return page.locator(".editor-earlier li")
 
 
 def edited_playground(visit):
     page = open_without_python(visit("playground.html", **CLIPBOARD))
     write(page, "Cell 2", TEXT)
     return page
-
-
-def share(page):
-    press(page, "Share")
-    expect(status(page)).to_contain_text("copied")
-    return clipboard(page)
 
 
 def test_edits_outlive_a_link_and_a_reload_and_stay_on_their_page(visit, site):
@@ -66,7 +67,7 @@ def test_two_tabs_keep_each_others_edits(visit):
     assert [code(page, f"Cell {n}") for n in (2, 3, 4)] == [TEXT, "other = 1", "last = 1"]
 
 
-def test_reset_can_be_undone_even_after_later_ones_and_a_reload(visit):
+def test_what_a_reset_replaces_is_kept_until_it_is_discarded(visit):
     page = open_without_python(visit("playground.html"))
     source, built = code(page, "Cell 1"), outputs(page, "Cell 1")
     write(page, "Cell 1", TEXT)
@@ -77,14 +78,24 @@ def test_reset_can_be_undone_even_after_later_ones_and_a_reload(visit):
     assert (code(page, "Cell 1"), outputs(page, "Cell 1")) == (source, built)
     assert page.locator(".stale").count() == 0
     write(page, "Cell 1", "later = 1")
-    for _ in range(2):
-        press(page, "Reset")
     page.reload()
-    press(open_without_python(page), "Undo reset")
-    assert code(page, "Cell 1") == "later = 1"
-    press(page, "Undo reset")
+    earlier(page).get_by_role("button", name="Put back").click()
     assert code(page, "Cell 1") == TEXT
-    expect(button(page, "Undo reset")).to_be_hidden()
+    expect(earlier(page).locator("pre")).to_have_text(["# Cell 1\nlater = 1"])
+    press(open_without_python(page), "Reset")
+    assert earlier(page).count() == 2 and page.locator("article img").count() == 0
+    assert serious_faults(page) == []
+    earlier(page).get_by_role("button", name="Discard").first.dblclick()
+    page.reload()
+    expect(earlier(page).locator("pre")).to_have_text(["# Cell 1\nlater = 1"])
+
+
+def test_there_is_no_limit_to_the_resets_that_are_kept(visit):
+    page = open_without_python(visit("playground.html"))
+    for number in range(25):
+        write(page, "Cell 2", str(number))
+        button(page, "Reset").dispatch_event("click")
+    assert earlier(page).count() == 25
 
 
 def test_a_page_that_has_changed_says_so_and_loses_nothing(visit):
@@ -138,6 +149,33 @@ def test_a_shared_link_shows_its_code_runs_nothing_and_spares_the_readers_own(vi
     assert code(reader, "Cell 2") == "own = 1"
 
 
+def test_undo_does_not_carry_text_from_a_link_into_the_same_code_of_ones_own(visit):
+    page = edited_playground(visit)
+    page.goto(share(page))
+    write(page, "Cell 2", "sent = 1")
+    page.keyboard.press("Home")  # which ends a step of the history
+    write(page, "Cell 2", TEXT)
+    press(page, "Back to my own version")
+    box(page, "Cell 2").press("ControlOrMeta+z")
+    assert code(page, "Cell 2") == TEXT
+    earlier(page).get_by_role("button", name="Discard").click()
+    expect(page.locator(".editor-earlier")).to_be_hidden()
+    assert code(page, "Cell 2") == TEXT
+
+
+@pytest.mark.parametrize("options", [{}, PHONE], ids=["desktop", "phone"])
+def test_a_link_opens_at_its_cell_ready_to_run(options, visit, site):
+    sender = open_without_python(visit("tutorials/specs.html", **CLIPBOARD))
+    write(sender, "Your answer 2", "3.0")
+    page = visit(share(sender).removeprefix(site), **options)
+    expect(button(page, "Check your answer 2")).to_be_in_viewport()
+    expect(status(page)).to_be_in_viewport()
+    expect(status(page)).to_contain_text("came from a link")
+    press(page, "Check your answer 2")
+    expect(status(page)).to_have_text("Your answer 2: right.", timeout=SLOW)
+    expect(box(page, "Your answer 2")).to_be_in_viewport()
+
+
 def test_with_no_storage_or_clipboard_the_reader_is_told_and_gets_a_link(visit):
     page = open_without_python(visit("playground.html"))
     page.evaluate("""() => {
@@ -149,6 +187,13 @@ def test_with_no_storage_or_clipboard_the_reader_is_told_and_gets_a_link(visit):
     press(page, "Share")
     reader = visit("playground.html#" + box(page, "Link to share").input_value().split("#")[1])
     assert [code(reader, "Cell 2"), code(reader, "Cell 3")] == [TEXT, "more = 1"]
+
+    page.goto(reader.url)
+    write(page, "Cell 3", "in_the_link = 1")
+    press(page, "Back to my own version")
+    assert code(page, "Cell 3") == "more = 1"
+    page.go_back()
+    expect(box(page, "Cell 3")).to_have_text("in_the_link = 1")
 
 
 def test_the_download_and_the_copy_buttons_have_the_edits(visit):

@@ -1,5 +1,5 @@
 // What the page takes from npm. files.py bundles it, and the page loads it after the click.
-import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { pythonLanguage } from "@codemirror/lang-python";
 import {
   bracketMatching,
@@ -8,6 +8,7 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
+import { EditorState } from "@codemirror/state";
 import { EditorView, highlightSpecialChars, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import DOMPurify from "dompurify";
@@ -32,36 +33,34 @@ export function makeEditor(parent, text, { label, onRun, onChange }) {
     onRun();
     return true;
   };
-  const view = new EditorView({
-    parent,
-    doc: text,
-    extensions: [
-      pythonLanguage,
-      syntaxHighlighting(PYGMENTS),
-      indentUnit.of("    "),
-      indentOnInput(),
-      bracketMatching(),
-      highlightSpecialChars(),
-      lineNumbers(),
-      history(),
-      // Tab is not bound, so that it moves the focus.
-      keymap.of([{ key: "Shift-Enter", run }, { key: "Mod-Enter", run }]),
-      keymap.of([...defaultKeymap, ...historyKeymap]),
-      EditorView.contentAttributes.of({ "aria-label": label, "aria-description": HINT, tabindex: 0 }),
-      EditorView.scrollMargins.of(() => ({
-        top: document.querySelector(".editor-bar").getBoundingClientRect().height,
-      })),
-      EditorView.updateListener.of((update) => {
-        if (update.docChanged) onChange(update.state.doc.toString());
-      }),
-    ],
-  });
+  const extensions = [
+    pythonLanguage,
+    syntaxHighlighting(PYGMENTS),
+    indentUnit.of("    "),
+    indentOnInput(),
+    bracketMatching(),
+    highlightSpecialChars(),
+    lineNumbers(),
+    history(),
+    // Tab is not bound, so that it moves the focus.
+    keymap.of([{ key: "Shift-Enter", run }, { key: "Mod-Enter", run }]),
+    keymap.of([...defaultKeymap, ...historyKeymap]),
+    EditorView.contentAttributes.of({ "aria-label": label, "aria-description": HINT, tabindex: 0 }),
+    EditorView.scrollMargins.of(() => ({
+      top: document.querySelector(".editor-bar").getBoundingClientRect().height,
+    })),
+    EditorView.updateListener.of((update) => {
+      if (update.docChanged) onChange(update.state.doc.toString());
+    }),
+  ];
+  const view = new EditorView({ parent, doc: text, extensions });
+  // Ctrl+Z undoes only typing, so text that the page puts in starts a new history.
+  const startFrom = (doc) => view.setState(EditorState.create({ doc, extensions }));
   return {
     focus: () => view.focus(),
-    setText(insert) {
-      if (insert == view.state.doc.toString()) return;
-      const changes = { from: 0, to: view.state.doc.length, insert };
-      view.dispatch({ changes, annotations: isolateHistory.of("full") });
+    clearHistory: () => startFrom(view.state.doc),
+    setText(doc) {
+      if (doc != view.state.doc.toString()) startFrom(doc);
     },
   };
 }

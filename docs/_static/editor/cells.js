@@ -20,7 +20,7 @@ class Cell extends EventTarget {
     this.built = { program: this.program, state: "", area };
     this.result = this.built;
     this.state = element("span", { className: "editor-state" });
-    this.button = button("", () => this.emit(this.editor ? "run" : "open"));
+    this.button = button("", () => this.emit(this.offersRun ? "run" : "open"));
     const label = element("strong", {}, name);
     this.head = element("div", { className: "editor-head" }, label, this.state, this.button);
     this.warning = element("p", { className: "editor-stale" }, "Out of date. Run it again.");
@@ -37,6 +37,15 @@ class Cell extends EventTarget {
 
   get stale() {
     return this.result.program != this.program || Boolean(this.result.superseded);
+  }
+
+  get edited() {
+    return this.code != this.original;
+  }
+
+  // Code from a link or from an earlier visit can be run before the editor is open.
+  get offersRun() {
+    return Boolean(this.editor) || this.edited;
   }
 
   get pre() {
@@ -77,6 +86,11 @@ class Cell extends EventTarget {
     this.root.closest("details")?.setAttribute("open", "");
   }
 
+  reveal() {
+    this.unfold();
+    this.root.scrollIntoView({ behavior: "instant" });
+  }
+
   setCode(code) {
     if (code == this.code) return;
     this.code = code;
@@ -110,8 +124,8 @@ class Cell extends EventTarget {
     this.root.dataset.state = this.state.textContent;
     this.root.classList.toggle("stale", stale);
     this.warning.hidden = !stale || !area.hasChildNodes();
-    this.button.hidden = !this.editor && !this.invitation;
-    this.button.textContent = this.editor ? this.action : this.invitation;
+    this.button.hidden = !this.offersRun && !this.invitation;
+    this.button.textContent = this.offersRun ? this.action : this.invitation;
     this.button.ariaLabel = `${this.button.textContent} ${this.spokenName}`;
   }
 

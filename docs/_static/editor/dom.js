@@ -5,7 +5,11 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function button(text, onclick) {
+// The second half of a double click would land on whichever button has taken the first one's place.
+export function button(text, action) {
+  const onclick = (event) => {
+    if (event.detail < 2) action();
+  };
   return element("button", { type: "button", className: "editor-button", onclick }, text);
 }
 

@@ -1,9 +1,11 @@
 // The reader's edits to one page, in the browser's storage or in a link.
-// `codes` maps a cell's key to its text, and `page` is a digest of the page that was edited.
-// `undos` has the codes from before each Reset, the latest last.
-const LINK = "#edits=";
-const MAX_UNDOS = 20;
-const ADDRESS = location.pathname.replace(/index\.html$/, "");
+//
+// The reader's own code and the code of each link are separate versions of the page, each stored
+// under its own name. Only typing and Discard remove text: whatever else replaces a version's code
+// first adds it to `earlier`. `codes` maps a cell's key to its text, and `page` is a digest of the
+// page that was edited.
+export const LINK = "#edits=";
+const STORAGE_KEY = `pytree-edits:${location.pathname.replace(/index\.html$/, "")}`;
 
 // FNV-1a. The browser's own digests are missing on pages served by plain HTTP.
 export function digest(text) {
@@ -26,24 +28,32 @@ function same(left, right) {
   return keys.every((key) => left[key] === right[key]);
 }
 
-export const hasLink = () => location.hash.startsWith(LINK);
+// The links to this page that have been opened in this browser, and not discarded.
+export function storedLinks() {
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(`${STORAGE_KEY}#`));
+    const stored = keys.sort().map((key) => JSON.parse(localStorage.getItem(key)));
+    return stored.map(({ link }) => link).filter(Boolean);
+  } catch {
+    return []; // the browser keeps its storage shut
+  }
+}
 
 export class Edits {
   unsaved = false; // the browser refused to store them
 
-  // `start` is what Reset goes back to: nothing, or what a link holds.
-  constructor(page, name = "", start = { page, codes: {} }) {
-    Object.assign(this, { currentPage: page, start, shared: Boolean(name) });
-    this.storageKey = `pytree-edits:${ADDRESS}${name}`;
+  // `link` is the hash of a shared address, or "" for the reader's own. A damaged one throws.
+  constructor(currentPage, link) {
+    Object.assign(this, { currentPage, link, storageKey: STORAGE_KEY });
+    this.start = { page: currentPage, codes: {} }; // what Reset goes back to
+    if (link) {
+      const base64 = link.slice(LINK.length).replaceAll("-", "+").replaceAll("_", "/");
+      const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+      const { page, codes } = JSON.parse(new TextDecoder().decode(bytes));
+      this.start = { page, codes: checked(codes) };
+      this.storageKey += `#${digest(base64)}`;
+    }
     this.load();
-  }
-
-  // Changes to a link's code are stored apart from the reader's own. It throws if it is damaged.
-  static fromLink(page) {
-    const base64 = location.hash.slice(LINK.length).replaceAll("-", "+").replaceAll("_", "/");
-    const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-    const link = JSON.parse(new TextDecoder().decode(bytes));
-    return new Edits(page, `#${digest(base64)}`, { page: link.page, codes: checked(link.codes) });
   }
 
   toLink() {
@@ -59,6 +69,10 @@ export class Edits {
     return !same(this.codes, this.start.codes);
   }
 
+  get atRisk() {
+    return this.unsaved && (this.changed || this.earlier.length > 0);
+  }
+
   get pageHasChanged() {
     return !isEmpty(this.codes) && this.page != this.currentPage;
   }
@@ -67,10 +81,20 @@ export class Edits {
     if (this.unsaved) return;
     try {
       const { page, codes, undos } = JSON.parse(localStorage.getItem(this.storageKey));
-      Object.assign(this, { page, codes: checked(codes), undos: undos.map(checked) });
+      Object.assign(this, { page, codes: checked(codes), earlier: undos.map(checked) });
     } catch {
       // Nothing is stored, or the browser keeps its storage shut.
-      Object.assign(this, { page: this.start.page, codes: { ...this.start.codes }, undos: [] });
+      Object.assign(this, { page: this.start.page, codes: { ...this.start.codes }, earlier: [] });
+    }
+  }
+
+  save() {
+    const { link, page, codes, earlier } = this;
+    try {
+      localStorage.setItem(this.storageKey, JSON.stringify({ link, page, codes, undos: earlier }));
+      this.unsaved = false;
+    } catch {
+      this.unsaved = true;
     }
   }
 
@@ -78,13 +102,7 @@ export class Edits {
   update(change) {
     this.load();
     change();
-    const { page, codes, undos } = this;
-    try {
-      localStorage.setItem(this.storageKey, JSON.stringify({ page, codes, undos }));
-      this.unsaved = false;
-    } catch {
-      this.unsaved = true;
-    }
+    this.save();
   }
 
   set({ key, code, original }) {
@@ -95,15 +113,20 @@ export class Edits {
     });
   }
 
-  reset() {
+  replace(codes) {
     this.update(() => {
-      if (this.changed) this.undos = [...this.undos, this.codes].slice(-MAX_UNDOS);
-      this.codes = { ...this.start.codes };
+      if (this.changed) this.earlier.push(this.codes);
+      this.earlier = this.earlier.filter((other) => !same(other, codes));
+      this.codes = { ...codes };
     });
   }
 
-  undoReset() {
-    this.update(() => Object.assign(this.codes, this.undos.pop()));
+  discardEarlier(codes) {
+    this.update(() => (this.earlier = this.earlier.filter((other) => !same(other, codes))));
+  }
+
+  discardAll() {
+    localStorage.removeItem(this.storageKey);
   }
 
   // The reader has seen that the page changed, and lets go of the edits that lost their cells.

@@ -21,6 +21,9 @@ export class Runner {
 
   // Queues cells. With none, it only starts Python.
   request(cells) {
+    // A loop that the reader has since mended would keep the new code waiting for ever.
+    const outdated = (cell) => cell.activity == "running" && cell.result.program != cell.program;
+    if (cells.length && this.cells.some(outdated)) this.stop("");
     const job = cells.filter((cell) => cell.activity != "waiting");
     if (cells.length && !job.length) return;
     for (const cell of job) {

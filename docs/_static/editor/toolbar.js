@@ -5,19 +5,14 @@ export class Toolbar {
   // `actions` has a function for each button. Without `open`, the bar waits unseen for a cell's
   // own button, and without `runAll` it has no such button.
   constructor(actions) {
-    // The second half of a double click lands on whichever button has taken the first one's place.
-    const once = (text, action) => button(text, (event) => event.detail > 1 || action());
-    this.opener = once("Edit and run", actions.open);
-    this.stopper = once("Stop", actions.stop);
-    this.resetter = once("Reset", actions.reset);
-    this.undoer = once("Undo reset", actions.undoReset);
+    this.opener = button("Edit and run", actions.open);
+    this.stopper = button("Stop", actions.stop);
     this.tools = [
-      ...(actions.runAll ? [once("Run all", actions.runAll)] : []),
+      ...(actions.runAll ? [button("Run all", actions.runAll)] : []),
       this.stopper,
-      once("Restart Python", actions.restart),
-      once("Share", actions.share),
-      this.resetter,
-      this.undoer,
+      button("Restart Python", actions.restart),
+      button("Share", actions.share),
+      button("Reset", actions.reset),
     ];
     this.opener.classList.add("primary");
     this.opener.hidden = !actions.open;
@@ -47,11 +42,6 @@ export class Toolbar {
   // Not `disabled`, which would drop the keyboard's focus.
   setBusy(busy) {
     this.stopper.ariaDisabled = !busy;
-  }
-
-  setCanUndo(canUndo) {
-    if (!canUndo && document.activeElement == this.undoer) this.resetter.focus();
-    this.undoer.hidden = !canUndo;
   }
 
   showProgress(share) {
