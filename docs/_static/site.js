@@ -9,7 +9,21 @@ const scrollWatcher = new ResizeObserver((entries) => {
   }
 });
 
+// site.css needs a diagram's own width, which Mermaid gives only as an attribute.
+function measureDiagram(box) {
+  const width = box.querySelector(":scope > svg")?.getAttribute("width");
+  if (width) box.style.setProperty("--drawn-width", `${width}px`);
+}
+
+const drawingWatcher = new MutationObserver((changes) => {
+  for (const { target } of changes) measureDiagram(target);
+});
+
 function fitRegions(root) {
+  for (const box of root.querySelectorAll(".mermaid")) {
+    measureDiagram(box);
+    drawingWatcher.observe(box, { childList: true });
+  }
   for (const region of root.querySelectorAll("pre, .table-wrapper, .text_html")) {
     scrollWatcher.observe(region);
   }

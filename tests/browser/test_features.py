@@ -88,6 +88,23 @@ def test_a_large_tree_is_drawable(visit):
     assert 40 < page.locator(".node").count() < 80
 
 
+def test_a_wide_diagram_scrolls_on_a_phone_and_stays_readable(visit):
+    page = visit("playground.html", **PHONE)
+    tree = pytree.tree_from_dict({"model.encoder.layers.attention.projection.weight": 1})
+    diagram = page.locator(".mermaid")
+    diagram.evaluate(
+        "async (box, source) => box.innerHTML = (await mermaid.render('wide', source)).svg",
+        pytree.tree_diagram(tree).to_mermaid(),
+    )
+    expect(diagram).to_have_attribute("tabindex", "0")
+    scale = diagram.locator("svg").evaluate("svg => svg.getScreenCTM().a")
+    assert 14 * scale > 10  # pixels of text
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    for label in "model", "weight":
+        diagram.get_by_text(label, exact=True).scroll_into_view_if_needed()
+        expect(diagram.get_by_text(label, exact=True)).to_be_in_viewport()
+
+
 def test_keys_stay_text_in_tables(visit):
     page = visit("index.html")
     tree = dict.fromkeys(KEYS, 1)

@@ -48,7 +48,7 @@ def test_page(name, visit, site):
             page.screenshot(path=SITE.parent / "screenshots" / picture, full_page=True)
         assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0, view
         assert page.locator(".mermaid svg[aria-roledescription=error]").count() == 0, view
-        whole = ".mermaid" if view == "phone" else ".mermaid, .cell_output :is(pre, .text_html)"
-        assert page.evaluate(CUT_OFF, whole) == [], view
+        if view != "phone":
+            assert page.evaluate(CUT_OFF, ".mermaid, .cell_output :is(pre, .text_html)") == [], view
         if view == "light" or not os.environ.get("CI"):  # it takes seconds for each view
             assert serious_faults(page) == [], view
