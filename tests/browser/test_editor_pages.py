@@ -28,7 +28,6 @@ REFERENCE = sorted(
     for file in SITE.glob("reference/api/*.html")
     if 'class="doctest' in file.read_text(encoding="utf-8")
 )
-NEEDS_MORE = re.compile(r"\btorch\.|\b(import|from) (torch|jax)|pytree\.(save|load|share_with)")
 MARGINS = """[...document.querySelectorAll(".runnable .cell_output > :not(.lines)")]
     .map(output => output.getBoundingClientRect().left)"""
 
@@ -73,8 +72,10 @@ def test_every_cell_gives_its_built_output(name, visit):
 @pytest.mark.parametrize("name", REFERENCE)
 def test_every_example_gives_its_docstring_output(name, visit):
     page = visit(name)
-    for text in page.locator(":not([data-example]) > .doctest").all_text_contents():
-        assert NEEDS_MORE.search(text), f"It could run in the page:\n{text}"
+    for block in page.locator(":not([data-example]) > .doctest").all():
+        note = block.evaluate("block => block.nextElementSibling.textContent")
+        [package] = re.findall(r"^This example needs (\w+)", note)
+        assert package in block.text_content() and package not in ("numpy", "safetensors")
     examples = page.locator("[data-example]")
     docstrings = examples.locator(".doctest pre").all_text_contents()
     names = [json.loads(one.get_attribute("data-example"))["name"] for one in examples.all()]

@@ -1,4 +1,4 @@
-"""Marks each docstring example that can run in the browser, with its code and its outputs."""
+"""Gives the page the code and outputs of each docstring example, or says why it cannot run."""
 
 import ast
 import doctest
@@ -17,8 +17,6 @@ IMPORTS = {
     "pytree": "import pytree",
 }
 MODULES = {*sys.stdlib_module_names, "numpy", "pytree"}
-# They need a framework, or safetensors for a file.
-UNAVAILABLE = {"torch", "pytree.share_with", "pytree.save", "pytree.load", "pytree.load_lazy"}
 
 
 def _names(code):
@@ -34,6 +32,12 @@ def _names(code):
     return used, imported
 
 
+def _lacking(code):
+    """The packages that an example needs, and the page does not have."""
+    used, imported = _names(code)
+    return sorted((imported - MODULES) | (used & {"torch"}))  # examples need not import torch
+
+
 def _output(step):
     if step.exc_msg:
         return {"kind": "traceback", "text": step.exc_msg.rstrip()}
@@ -47,15 +51,13 @@ def _classes(steps):
 
 
 def _describe(name, steps, owner_steps):
-    """What the page needs to run an example, or None if it cannot."""
+    """What the page needs to run an example."""
     code = "".join(step.source for step in steps).rstrip()
     # A method's example may use a class from the example of its own class.
     borrowed = _names(code)[0] - _classes(steps).keys()
     sources = [source for cls, source in _classes(owner_steps).items() if cls in borrowed]
     code = "\n".join([*sources, code])
-    used, imported = _names(code)
-    if used & UNAVAILABLE or imported - MODULES:
-        return None
+    used, _ = _names(code)
     imports = "\n".join(line for module, line in IMPORTS.items() if module in used)
     return {
         "name": f"Example of {name}",
@@ -69,16 +71,19 @@ def _raw(text):
 
 
 def mark(doctree):
-    """Return whether the page has any such example."""
+    """Return whether the page has an example that can run."""
     found = False
     steps = {}
     for content in list(doctree.findall(addnodes.desc_content)):
         name = content.parent[0].get("fullname", "")
         for block in [node for node in content if isinstance(node, nodes.doctest_block)]:
             steps[name] = doctest.DocTestParser().get_examples(block.astext())
-            example = _describe(name, steps[name], steps.get(name.rpartition(".")[0], []))
-            if example is None:
+            lacking = " and ".join(_lacking("".join(step.source for step in steps[name])))
+            if lacking:
+                note = f"This example needs {lacking}, so it cannot run in the page."
+                content.replace(block, [block, _raw(f'<p class="example-note">{note}</p>')])
                 continue
+            example = _describe(name, steps[name], steps.get(name.rpartition(".")[0], []))
             start = _raw(f'<div data-example="{html.escape(json.dumps(example))}">')
             content.replace(block, [start, block, _raw("</div>")])
             found = True
