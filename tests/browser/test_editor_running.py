@@ -131,14 +131,15 @@ def test_an_exercise_says_whether_an_answer_is_right(visit):
     assert state(page, answer) == "wrong"
     _, verdict, table = run(page, answer, '["layers.0.weight", "scale"]')
     assert state(page, answer) == "wrong" and verdict[1].startswith("Not yet")
-    assert {"[1]", "'layers.1.weight'", "'scale'"} <= set(table)
-    assert "ndim" not in cell(page, answer).inner_text()
+    assert table == ["table", "path", "your answer", "expected", "[1]", "'scale'", "another value"]
     expect(page.locator(".tag_solution").first).to_be_hidden()
 
     assert "not a print" in run(page, answer, f"print({right})")[-1][1]
     assert run(page, answer, "first_layer")[0][1].startswith("NameError")
-    run(page, answer, "params.clear()\nparams = pytree = None\n[]")
-    assert state(page, answer) == "wrong"
+    spoils = f"names = {right}\nparams.clear()\nparams = pytree = None\nnames"
+    assert "changed the original params" in run(page, answer, spoils)[-1][1]
+    assert "Give a list, not a tuple" in run(page, answer, f"tuple({right})")[-1][1]
+    assert state(page, answer) == "almost"
     assert run(page, answer, right)[-1] == ["verdict", "That is right."]
     expect(status(page)).to_have_text("Your answer 1: right.")
 
@@ -163,3 +164,14 @@ def test_stop_and_escape_end_a_cell_and_keep_its_code(visit):
     expect(cell(page, "Cell 1").locator(".stream")).to_have_text("begun", timeout=SLOW)
     press(page, "Stop")
     assert states(page)[:2] == ["stopped", "out of date"]
+
+
+def test_an_endless_loop_ends_once_its_code_is_replaced(visit):
+    page = open_editor(visit("playground.html"))
+    source = code(page, "Cell 2")
+    for mend in (lambda: press(page, "Reset"), lambda: write(page, "Cell 2", source)):
+        start(page, "Cell 2", "print('begun')\nwhile True: pass")
+        expect(cell(page, "Cell 2").locator(".stream")).to_have_text("begun", timeout=SLOW)
+        mend()
+        press(page, "Run all")
+        expect(status(page)).to_have_text("All cells ran.", timeout=SLOW)

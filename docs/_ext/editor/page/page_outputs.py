@@ -1,5 +1,6 @@
 """Reports a cell's outputs as the site's IPython would show them."""
 
+import html
 import io
 import traceback
 
@@ -8,6 +9,7 @@ from ipython_pretty import pretty
 # For one cell. More would slow the page down, and a loop that prints would never let go of it.
 MAX_CHARACTERS = 50_000
 MAX_FRAMES = 5
+MAX_ROWS = 10
 CUT = "\n[The rest of the output is left out.]"
 NOT_HERE = "This page has pytree, NumPy and the standard library. For more, download the notebook."
 
@@ -38,6 +40,14 @@ class Outputs(io.TextIOBase):
             else:
                 self._text("text_plain", pretty(value))
 
+    def table(self, headings, rows):
+        """Show the first rows of some text, in the markup of the package's tables."""
+        head = _row("th", headings)
+        body = "".join(_row("td", row) for row in rows[:MAX_ROWS])
+        table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+        more = f"<p>and {len(rows) - MAX_ROWS} more</p>" if rows[MAX_ROWS:] else ""
+        self._rich("table", f'<div class="pytree-table">{table}{more}</div>')
+
     def error(self, error, cell_names):
         """Show an error, and the lines of the reader's cells that led to it."""
         if ModuleNotFoundError in (type(error), type(error.__cause__)):
@@ -60,6 +70,12 @@ class Outputs(io.TextIOBase):
     def _rich(self, kind, source):
         self.send(kind, source)
         self.room -= max(len(source), MAX_CHARACTERS // 20)  # drawing costs more than text
+
+
+def _row(tag, texts):
+    clipped = [text if len(text) <= 40 else f"{text[:37]}..." for text in texts]
+    cells = [f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>' for text in clipped]
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _clip(text, room=MAX_CHARACTERS):

@@ -10,16 +10,9 @@ import sys
 import tokenize
 import types
 
-import numpy as np
+from page_judge import judge, snapshot
 from page_outputs import Outputs
 
-import pytree
-
-# Two right ways to compute a float seldom round alike.
-TOLERANCES = {"rtol": 1e-6, "atol": 1e-12}
-RIGHT = "That is right."
-WRONG = "Not yet. Here is how it differs: left is the expected value, and right is yours."
-NO_VALUE = "Not yet. The last line must be the value itself, not a print or an assignment."
 NO_SOLUTION = "This cannot be checked, as the exercise does not fit your edits to the cells above."
 
 main = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -67,28 +60,21 @@ def _run_example(request, outputs):
     return state
 
 
-def _with_python_numbers(tree):
-    """Whether a count is an int or NumPy's kind of int makes no answer wrong."""
-    return pytree.tree_map_only(np.generic, np.generic.item, tree)
-
-
 def _run_answer(request, outputs):
     if not request["expected"]:
         outputs.send("verdict", NO_SOLUTION)
         return "not checked"
     expected = pickle.loads(bytes.fromhex(request["expected"]))
+    before = snapshot(vars(main))
     value = _evaluate(request["code"], request["name"])
-    if value is None:
-        outputs.send("verdict", NO_VALUE)
-        return "wrong"
-    outputs.display(value)
-    differences = pytree.tree_diff(expected, _with_python_numbers(value), **TOLERANCES)
-    if not differences:
-        outputs.send("verdict", RIGHT)
-        return "right"
-    outputs.send("verdict", WRONG)
-    outputs.display(differences)
-    return "wrong"
+    if value is not None:
+        outputs.display(value)
+    verdict = judge(value, expected, before)
+    outputs.send("verdict", verdict.text)
+    if verdict.mismatches:
+        rows = [(row.path or "(root)", row.yours, row.expected) for row in verdict.mismatches]
+        outputs.table(("path", "your answer", "expected"), rows)
+    return verdict.state
 
 
 RUNNERS = {"cell": _run_cell, "example": _run_example, "answer": _run_answer}
@@ -104,7 +90,7 @@ def solve(solution):
     """The value that a solution ends with, as text for another Python, or "" if it fails."""
     _redirect(Outputs(lambda kind, text: None, can_draw=False))
     try:
-        return pickle.dumps(_with_python_numbers(_evaluate(solution, "Solution"))).hex()
+        return pickle.dumps(_evaluate(solution, "Solution")).hex()
     except Exception:
         return ""
 
