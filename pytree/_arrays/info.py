@@ -9,6 +9,7 @@ from typing import Any
 
 from .._core.classify import loaded
 from .._text import SCALARS, class_name, error_needing_path, short_dtype
+from .memory import is_sharded_tensor
 from .stored import StoredArray
 
 _LAZY = "torch.nn.parameter", "UninitializedTensorMixin"
@@ -46,11 +47,6 @@ def is_shaped(obj: Any) -> bool:
 def is_uninitialised(array: Any) -> bool:
     """Whether a tensor belongs to a lazy module that has not run yet, and so has no shape."""
     return type(array) not in _LIBRARIES and isinstance(array, loaded(*_LAZY))
-
-
-def is_sharded_tensor(array: Any) -> bool:
-    """Whether a tensor is a ShardedTensor, which answers little but its shape and dtype."""
-    return isinstance(array, loaded("torch.distributed._shard.sharded_tensor", "ShardedTensor"))
 
 
 def is_key(array: Any) -> bool:

@@ -18,6 +18,11 @@ def plain_tensors() -> tuple[type, ...]:
     return loaded("torch", "Tensor"), loaded("torch.nn", "Parameter")
 
 
+def is_sharded_tensor(array: Any) -> bool:
+    """Whether a tensor is a ShardedTensor, which answers little but its shape and dtype."""
+    return isinstance(array, loaded("torch.distributed._shard.sharded_tensor", "ShardedTensor"))
+
+
 def _inner_tensors(array: Any) -> list[Any]:
     """The tensors that hold the values of a subclass such as DTensor. Others have none."""
     if not hasattr(type(array), "__tensor_flatten__"):
@@ -29,6 +34,8 @@ def _inner_tensors(array: Any) -> list[Any]:
 
 def _storage_start(tensor: Any) -> tuple[Hashable, int] | None:
     """A tensor's address space, and where its storage starts there."""
+    if is_sharded_tensor(tensor):
+        return None
     try:
         storage = tensor.untyped_storage()
         # Meta and fake tensors all start at 0, and on MPS a pointer names a buffer. But each
@@ -36,7 +43,7 @@ def _storage_start(tensor: Any) -> tuple[Hashable, int] | None:
         if storage.device.type not in ("cpu", "cuda"):
             return id(storage), 0
         return (POINTERS, storage.data_ptr()) if storage.data_ptr() else None
-    except (RuntimeError, ValueError):  # sparse, sharded, lazy, or wrapped by torch.func
+    except (RuntimeError, ValueError):  # sparse, lazy, or wrapped by torch.func
         return None
 
 
@@ -117,7 +124,23 @@ def elements_key(array: Any) -> Hashable:
     found = _pass_over(array)
     if found is None:
         return _by_inner_tensors(array, elements_key)
-    return found, str(array.dtype).removeprefix("torch.")
+    return found, dtype_key(array.dtype)
+
+
+@functools.lru_cache(256)  # NumPy is slow to write one
+def dtype_key(dtype: Any) -> str:
+    """Equal for a dtype of torch's and NumPy's of the same name."""
+    return str(dtype).removeprefix("torch.")
+
+
+def is_same_view(tensor: Any, other: Any) -> bool:
+    """A quick test for the usual tie, which is that of a `state_dict`. It may miss others."""
+    plain = plain_tensors()
+    if tensor is other or type(tensor) not in plain or type(other) not in plain:
+        return tensor is other
+    is_dense = tensor.layout == other.layout == loaded("torch", "strided") and not tensor.is_nested
+    is_alike = is_dense and tensor.dtype == other.dtype and tensor.is_conj() == other.is_conj()
+    return bool(is_alike and (tensor.is_cpu or tensor.is_cuda) and tensor.is_set_to(other))
 
 
 def pairs_key(array: Any, other: Any) -> Hashable:

@@ -1,10 +1,11 @@
 """Which of many arrays are tied, and which partly overlap. No element is read."""
 
-import itertools
+import functools
 import math
 import operator
 import sys
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import compress, count, product
 from typing import Any, NamedTuple, TypeAlias
 
 from .._core.classify import is_array_class, loaded
@@ -25,10 +26,10 @@ class Sharing(NamedTuple):
 def _repeated(keys: Sequence[Hashable]) -> list[int]:
     """The positions of the keys that occur more than once."""
     known: dict[Hashable, int] = {}
-    firsts = list(map(known.setdefault, keys, itertools.count()))
+    firsts = list(map(known.setdefault, keys, count()))
     if len(known) == len(keys):
         return []
-    later = [position for position, first in enumerate(firsts) if position != first]
+    later = list(compress(count(), map(operator.ne, firsts, count())))
     return sorted({*later, *[firsts[position] for position in later]})
 
 
@@ -52,13 +53,14 @@ def _suspect_tensors(tensors: Sequence[Any]) -> list[int]:
     storages = list(map(torch.Tensor.untyped_storage, tensors))
     # A storage that cannot be resized borrows its memory, as from NumPy, and so may another.
     owns_memory = all(map(torch.UntypedStorage.resizable, storages))
-    blocks, layouts = [], {}
+    blocks = []
+    layouts: dict[Hashable, tuple[int, int, Axes]] = {}
     for position in _repeated(storages) if owns_memory else range(len(tensors)):
         tensor = tensors[position]
         start, layout = tensor.data_ptr(), (tensor.shape, tensor.stride(), tensor.itemsize)
         if layout not in layouts:
             shape, strides, size = layout
-            layouts[layout] = _layout(shape, [size * step for step in strides], size)
+            layouts[layout] = _layout(shape, tuple([size * step for step in strides]), size)
         _, length, axes = layouts[layout]
         blocks.append((start, start + length, axes, position))
     return sorted([position for group in _tangled(blocks) for position in group])
@@ -86,9 +88,10 @@ def _suspects(values: Sequence[Any]) -> list[int]:
     return _repeated(list(map(memory.storage_key, values)))
 
 
+@functools.lru_cache(1024)
 def _layout(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int, Axes]:
     """From an array's first element to its lowest byte, from there to its end, and its axes."""
-    [offset], runs = memory.traversal((*map(int, shape), itemsize), (*strides, 1))
+    [offset], runs = memory.traversal((*shape, itemsize), (*strides, 1))
     axes = tuple([(step, size) for (step,), size in runs])
     return offset, 1 + sum([step * (size - 1) for step, size in axes]), axes
 
@@ -120,20 +123,20 @@ def _block(array: Any, position: int) -> tuple[Hashable, Block] | None:
     if found is None:
         return None
     space, start, strides = found
-    offset, length, axes = _layout(array.shape, strides, array.dtype.itemsize)
+    offset, length, axes = _layout(tuple(map(int, array.shape)), strides, array.dtype.itemsize)
     return space, (start + offset, start + offset + length, axes, position)
 
 
 def overlap(arrays: Sequence[Any]) -> bool:
     """Whether any two arrays of one address space have a byte in common."""
-    blocks = [block for _, block in filter(None, map(_block, arrays, itertools.count()))]
+    blocks = [block for _, block in filter(None, map(_block, arrays, count()))]
     low, high = min([block[0] for block in blocks]), max([block[1] for block in blocks])
     if sum([math.prod([size for _, size in axes]) for _, _, axes, _ in blocks]) > high - low:
         return True
     marks = bytearray(high - low)
     for start, _, axes, _ in blocks:
         *others, (step, size) = sorted(axes or [(1, 1)], key=operator.itemgetter(1))
-        for offsets in itertools.product(*[range(0, gap * count, gap) for gap, count in others]):
+        for offsets in product(*[range(0, gap * times, gap) for gap, times in others]):
             first = start - low + sum(offsets)
             run = slice(first, first + step * size, step)
             if 1 in marks[run]:
@@ -146,13 +149,21 @@ def sharing(values: Sequence[Any]) -> Sharing:
     """How the arrays among some values share memory."""
     ties: dict[int, int] = {}
     firsts: dict[Hashable, int] = {}
+    spaces: dict[Hashable, list[Block]] = {}
     for position in _suspects(values):
-        first = firsts.setdefault(memory.elements_key(values[position]), position)
+        array = values[position]
+        found = _block(array, position)
+        key = (
+            (found[0], found[1][:3], memory.dtype_key(array.dtype))
+            if found
+            else memory.elements_key(array)
+        )
+        first = firsts.setdefault(key, position)
         if first != position:
             ties[position] = first
-    spaces: dict[Hashable, list[Block]] = {}
-    for position in firsts.values() if len(firsts) > 1 else ():
-        if found := _block(values[position], position):
+        elif found:
             spaces.setdefault(found[0], []).append(found[1])
+    if not spaces:
+        return Sharing(ties, [])
     groups = [sorted(group) for blocks in spaces.values() for group in _tangled(blocks)]
     return Sharing(ties, [group for group in groups if overlap([values[at] for at in group])])

@@ -52,7 +52,8 @@ def watching(arrays: Sequence[Any], on_write: Callable[[], None], exports: bool 
     A tensor's version would miss a write through `.data`. With `exports`, handing its memory to
     another library counts as a write.
     """
-    tensors = [array for array in arrays if isinstance(array, loaded("torch", "Tensor"))]
+    tensor = loaded("torch", "Tensor")
+    tensors = [array for array in arrays if isinstance(array, tensor)]
     return _watcher()(tensors, on_write, exports) if tensors else nullcontext()
 
 
@@ -86,16 +87,12 @@ def construct(cls: type, arrays: Sequence[Any], build: Callable[[], Any]) -> Any
             ValueError,
         ) from None
 
-    with read_only(arrays, refuse, exports=False):
-        built = build()
     ndarray = loaded("numpy", "ndarray")
-    for view in held_values(built) if ndarray else ():  # one that it made was born read-only
-        if isinstance(view, ndarray) and any(_is_view_of(view, array) for array in arrays):
+    writable = [x for x in arrays if isinstance(x, ndarray) and x.flags.writeable]
+    with (read_only if writable else watching)(arrays, refuse, exports=False):
+        built = build()
+    for view in held_values(built) if writable else ():  # one that it made was born read-only
+        base = view.base if isinstance(view, ndarray) and all(view.strides) else None
+        if base is not None and any(base is x or base is x.base for x in writable):
             view.flags.writeable = True
     return built
-
-
-def _is_view_of(view: Any, array: Any) -> bool:
-    if not (isinstance(array, type(view)) and array.flags.writeable and all(view.strides)):
-        return False
-    return view.base is not None and (view.base is array or view.base is array.base)

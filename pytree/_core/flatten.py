@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from .engine.children import definition, expand
+from .engine.children import expand
 from .engine.choice import engine, python
 from .engine.compiling import traced_as, tracing
 from .engine.python import iterate
 from .keys import KeyPath
 from .nodes import IsLeaf, PyTree
+from .registry import lookup
 from .spec import TreeSpec, as_spec
 
 
@@ -163,7 +164,7 @@ def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     See Also:
         :func:`is_registered` asks it of a class.
     """
-    return definition(tree, is_leaf) is None
+    return bool(is_leaf is not None and is_leaf(tree)) or lookup(type(tree)) is None
 
 
 def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:

@@ -37,7 +37,7 @@ def _layout(cls: type) -> tuple[tuple[tuple[str, int], ...], tuple[str, ...]]:
 
 def _slots(cls: type) -> dict[str, Any]:
     slots, _ = _layout(cls)
-    return {name: cls.__mro__[position].__dict__[name] for name, position in slots}
+    return {name: cls.__mro__[owner].__dict__[name] for name, owner in slots} if slots else {}
 
 
 def slot_names(cls: type) -> list[str]:
@@ -64,7 +64,7 @@ def _stored(obj: Any) -> dict[str, Any]:
 def is_own_hash(obj: Any, value: Any) -> bool:
     """Whether a value is an object's hash."""
     try:
-        return isinstance(value, int) and is_value(obj) and hash(value) == hash(obj)
+        return isinstance(value, int) and is_value(obj) and hash(obj) in (value, hash(value))
     except TypeError:  # it has something unhashable, so the number is no hash of it
         return False
 

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections import namedtuple
 from contextlib import suppress
 from typing import Any
 
@@ -97,7 +98,10 @@ def _export(module: Any, cls: type, nodedef: NodeDef) -> None:
         context = load_with_attributes(nodedef, data)
         return exporter.theirs(context) if exporter.needs_exact(context) else context
 
-    module.register_pytree_node(
+    register = module.register_pytree_node
+    if nodedef.type is namedtuple:  # which the C++ registry knows already, and would warn of
+        register = getattr(module, "_private_register_pytree_node", register)
+    register(
         cls,
         exporter.flatten,
         exporter.unflatten,

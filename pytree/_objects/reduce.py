@@ -1,6 +1,6 @@
 """From the leaves of a tree to one answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .._core.engine import errors
@@ -8,40 +8,36 @@ from .._core.engine.python import iterate
 from .._core.flatten import tree_flatten
 from .._core.nodes import IsLeaf, PyTree
 from .._text import SCALARS
-from .level import Memo, can_open, has_array
+from .level import can_open, has_array
 from .map import Fn, Types
 from .selecting import Selection
 
 _NO_INITIAL: Any = object()
 
 
-def _selection(kinds: Types, tree: PyTree, is_leaf: IsLeaf) -> Selection:
-    return Selection(tree, (), is_leaf, lambda value: isinstance(value, kinds), rebuilds=False)
-
-
-def _instances(kinds: Types, tree: PyTree, is_leaf: IsLeaf) -> Iterator[Any]:
-    """The column of a `_selection`, one by one until a leaf hides an array."""
-    given, closed, memo = 0, set(SCALARS), None
-    for leaf in iterate(tree, is_leaf):
-        if isinstance(leaf, kinds):
-            given += 1
-            yield leaf
-        elif type(leaf) in closed:
-            continue
-        elif not can_open(type(leaf)):
-            closed.add(type(leaf))
-        elif has_array(leaf, memo := memo or Memo(), or_lazy=True):
-            yield from _selection(kinds, tree, is_leaf).columns[0][given:]
-            return
-
-
 def _any_gives(answer: bool, kinds: Types, pred: Fn, tree: PyTree, is_leaf: IsLeaf) -> bool:
-    for row, leaf in enumerate(_instances(kinds, tree, is_leaf)):
+    others = []
+    for number, leaf in enumerate(iterate(tree, is_leaf)):
+        if isinstance(leaf, kinds):
+            try:
+                if bool(pred(leaf)) is answer:
+                    return True
+            except Exception as error:
+                Selection(tree, (), is_leaf).failed(error, number)
+                raise
+        elif type(leaf) not in SCALARS:
+            others.append(leaf)
+    # Looking inside leaves comes last, as the answer is often known without it.
+    classes = [cls for cls in set(map(type, others)) if can_open(cls)] if others else ()
+    if not classes or not has_array([x for x in others if type(x) in classes], or_lazy=True):
+        return False
+    selection = Selection(tree, (), is_leaf, lambda x: isinstance(x, kinds), rebuilds=False)
+    for row, origin in enumerate(selection.origins or ()):
         try:
-            if bool(pred(leaf)) is answer:
+            if type(origin) is not int and bool(pred(selection.columns[0][row])) is answer:
                 return True
         except Exception as error:
-            _selection(kinds, tree, is_leaf).failed(error, row)
+            selection.failed(error, row)
             raise
     return False
 

@@ -45,6 +45,8 @@ def equal_rows(columns: Columns) -> Pairs:
 
 def _agree(first: Any, second: Any, for_first: Any, for_second: Any) -> bool:
     """Whether another tree has the same for each element of two tied arrays."""
+    if memory.is_same_view(first, second) and memory.is_same_view(for_first, for_second):
+        return True
     if is_array(for_first) and is_array(for_second):
         return memory.pairs_key(first, for_first) == memory.pairs_key(second, for_second)
     return same_value(for_first, for_second)
@@ -94,6 +96,7 @@ class _Tie:
         self.selection = selection
         self.overlapping = overlapping  # the rows that may have some of these elements
         self.visited: set[int] = set()
+        self.has_twins = False  # whether they are more than one object
         self.is_written = False
 
     def call(self, func: Callable[..., Any], row: int, arguments: Sequence[Any]) -> None:
@@ -104,14 +107,14 @@ class _Tie:
         if self.overlapping:
             with writes.read_only([array], lambda: self._refuse(row), exports=True):
                 func(*arguments)
-        elif isinstance(array, loaded("torch", "Tensor")):
+        elif self.has_twins and isinstance(array, loaded("torch", "Tensor")):
             version, shape = _version(array), array.shape
             with writes.watching([array], self._note_write):
                 func(*arguments)
             self.is_written |= _version(array) > version and array.shape == shape
         else:
             func(*arguments)
-            self._note_write()  # no other library tells
+            self._note_write()  # only torch would tell
 
     def _note_write(self) -> None:
         self.is_written = True
@@ -139,6 +142,7 @@ def _shared_rows(selection: Selection, ties: Pairs, overlaps: Any) -> dict[int, 
     found = {row: _Tie(selection, group) for group in overlaps for row in group}
     for row, first in ties:
         found[row] = found.setdefault(first, _Tie(selection))
+        found[row].has_twins |= selection.columns[0][row] is not selection.columns[0][first]
     return found
 
 

@@ -59,7 +59,7 @@ def walk(
                 request = generator.send(result)
                 break
             except StopIteration as stop:
-                result = stop.value
+                result = stop.args[0] if stop.args else None  # a trace cannot read `value`
             except Exception as error:
                 _locate(error, trail, path, doing, above)
                 raise

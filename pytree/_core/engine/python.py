@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import length_hint
 from typing import Any, TypeAlias, TypeVar
 
-from ..._text import SCALARS
 from ..keys import KeyPath, MappingKey, positions
 from ..nodes import MAX_DEPTH, NAMEDTUPLE, IsLeaf, Node, NodeDef, Nodes, add_attributes
 from ..registry import lookup, require
@@ -170,21 +169,22 @@ def iterate(tree: Any, is_leaf: IsLeaf, /) -> Iterator[Any]:
     """The leaves, with each container opened only when it is reached. It has no twin in C."""
     stack: list[Open] = []
     siblings: Iterator[Any] = iter((tree,))
-    leaf_types = set(SCALARS)
+    leaf_type = None
     children: Any
     while True:
         for obj in siblings:
             cls = type(obj)
             try:
-                if (is_leaf is not None and is_leaf(obj)) or cls in leaf_types:
+                if (is_leaf is not None and is_leaf(obj)) or cls is leaf_type:
                     children = None
-                elif cls is dict or cls is list or cls is tuple:
-                    children = [*obj.values()] if cls is dict else [*obj]
+                elif cls is dict or cls is OrderedDict:
+                    children = [*cls.values(obj)]
+                elif cls is list or cls is tuple:
+                    children = [*obj]
                 elif nodedef := lookup(cls):
                     _, children = split(obj, nodedef)
                 else:
-                    leaf_types.add(cls)
-                    children = None
+                    leaf_type, children = cls, None
             except Exception as error:
                 errors.failed_flatten(error, *_trail(stack, siblings, obj))
                 raise
