@@ -55,15 +55,7 @@ from ._core.tuples import (
     structseq,
 )
 from ._interop.sharing import share_with
-from ._objects.map import (
-    map_only,
-    tree_map,
-    tree_map_,
-    tree_map_only,
-    tree_map_only_,
-    tree_map_with_path,
-)
-from ._objects.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
+from ._objects.map import map_only, tree_map, tree_map_only, tree_map_with_path
 
 if _typing.TYPE_CHECKING:
     from ._arrays.stored import StoredArray
@@ -79,6 +71,8 @@ if _typing.TYPE_CHECKING:
     from ._names.dotted import tree_from_dict, tree_to_dict
     from ._names.get import key_get
     from ._names.update import tree_update
+    from ._objects.in_place import tree_map_, tree_map_only_
+    from ._objects.reduce import tree_all, tree_all_only, tree_any, tree_any_only, tree_reduce
     from ._objects.reshape import _broadcast_to_and_flatten as _broadcast_to_and_flatten
     from ._objects.reshape import tree_broadcast, tree_transpose, tree_transpose_map
     from ._show.diagram import tree_diagram
@@ -100,6 +94,8 @@ _TOOLS = {
     "_names.dotted": ["tree_from_dict", "tree_to_dict"],
     "_names.get": ["key_get"],
     "_names.update": ["tree_update"],
+    "_objects.in_place": ["tree_map_", "tree_map_only_"],
+    "_objects.reduce": ["tree_all", "tree_all_only", "tree_any", "tree_any_only", "tree_reduce"],
     "_objects.reshape": [
         "_broadcast_to_and_flatten",
         "tree_broadcast",

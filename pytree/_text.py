@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-SCALARS = frozenset([int, float, str, bool, type(None)])
+SCALARS: frozenset[type] = frozenset([int, float, str, bool, type(None)])
 
 
 def clip(text: str, limit: int) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._core.carried import Carried
 from .._core.describe import describe
 from .._core.engine.children import child_keys, split
 from .._core.instances import same_value
 from .._core.nodes import Context, NodeDef
-from .._objects.containers import ContainerDef
 
 
 class Exact:
@@ -46,7 +46,7 @@ class Exporter:
 
     def needs_exact(self, context: Context) -> bool:
         """Whether a context holds more than its own `==` compares."""
-        return isinstance(self.nodedef, ContainerDef) or bool(self.nodedef.attributes(context))
+        return type(context) is Carried or bool(self.nodedef.attributes(context))
 
     def theirs(self, context: Context) -> Context:
         """A context of ours as the other library is to hold it."""

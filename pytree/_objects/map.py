@@ -3,24 +3,21 @@
 import functools
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
+from .._core.classify import is_container_class, jax_knows
 from .._core.describe import describe
 from .._core.engine.choice import engine, python
 from .._core.engine.compiling import tracing
 from .._core.flatten import AnyIsLeaf, passing_paths, tree_leaves_with_path
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import lookup
-from . import ties
-from .level import can_open
-from .selecting import Selection, Test
 
 Types: TypeAlias = type[Any] | tuple[type[Any], ...] | types.UnionType
 Selector: TypeAlias = tuple[type[Any], ...] | types.UnionType | Callable[[Any], bool]
 Fn: TypeAlias = Callable[[Any], Any]
 
-T = TypeVar("T")
 if TYPE_CHECKING:
     import typing_extensions
 
@@ -70,55 +67,10 @@ def tree_map(
         :func:`tree_map_only` selects leaves, :func:`tree_map_with_path` passes their paths, and
         :func:`tree_map_` works in place.
     """
-    if keep_ties or type(func) is _Selective:
-        func, test = _with_test(func)
-        return _map(func, Selection(tree, rests, is_leaf, test), keep_ties)
+    if keep_ties or type(func) is Selective:
+        func, test = with_test(func)
+        return _map(func, tree, rests, is_leaf, test, keep_ties)
     return (python if tracing() else engine).map(func, tree, rests, is_leaf, False, True)
-
-
-def tree_map_(
-    func: Callable[..., Any],
-    tree: T,
-    *rests: PyTree,
-    is_leaf: IsLeaf = None,
-    keep_ties: bool = True,
-) -> T:
-    """Change the leaves in place: call ``func`` on each, and return ``tree`` itself.
-
-    Each element is written once, and no array is copied. Of arrays that have the same elements, as
-    tied weights or a matrix and its transpose do, only the first is written. A function that
-    writes no values, such as ``requires_grad_``, is still called on each distinct tensor.
-
-    Args:
-        func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
-        tree: The tree whose leaves ``func`` changes.
-        *rests: More trees that begin with that structure. Dicts are matched by key.
-        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
-        keep_ties: If false, visit every place, even if its array was visited before.
-
-    Returns:
-        ``tree``. What ``func`` returns is dropped.
-
-    Raises:
-        ValueError: One of ``rests`` does not match, or has different things at two places that
-            ``tree`` ties. ``func`` has not been called yet. Or ``func`` is about to write to one
-            of two arrays that have only some elements in common.
-        RecursionError: The tree contains itself, or is too deep.
-
-    Example:
-        >>> w = np.ones(2)
-        >>> pytree.tree_map_(lambda x: np.multiply(x, 0.5, out=x), {"embed": w, "head": w})
-        {'embed': array([0.5, 0.5]), 'head': array([0.5, 0.5])}
-
-    See Also:
-        :func:`tree_map` builds a new tree.
-    """
-    if keep_ties or type(func) is _Selective:
-        func, test = _with_test(func)
-        _map_in_place(func, tree, rests, is_leaf, test, keep_ties)
-    else:
-        (python if tracing() else engine).map(func, tree, rests, is_leaf, False, False)
-    return tree
 
 
 def map_only(
@@ -146,8 +98,8 @@ def map_only(
     See Also:
         :func:`tree_map_only` is the short form for one tree.
     """
-    test = _test(type_or_types_or_pred)
-    return lambda func: _Selective(func, test)
+    test = as_test(type_or_types_or_pred)
+    return lambda func: Selective(func, test)
 
 
 def tree_map_only(
@@ -190,50 +142,8 @@ def tree_map_only(
     See Also:
         :func:`map_only` does the same over several trees.
     """
-    _check_one_tree(is_leaf)
-    return _map(func, Selection(tree, (), is_leaf, _test(type_or_types_or_pred)), keep_ties)
-
-
-def tree_map_only_(
-    type_or_types_or_pred: type[L] | Selector,
-    /,
-    func: Callable[[L], Any] | OnAny,
-    tree: T,
-    is_leaf: IsLeaf = None,
-    *,
-    keep_ties: bool = True,
-) -> T:
-    """Change the selected leaves in place: call ``func`` on each, and return ``tree`` itself.
-
-    It finds arrays as :func:`tree_map_only` does, and changes each element once, as
-    :func:`tree_map_` does.
-
-    Args:
-        type_or_types_or_pred: A type, a tuple or union of types, or a predicate on a leaf.
-        func: Called with each selected leaf.
-        tree: The tree to map over.
-        is_leaf: Where it returns true, the value counts as one leaf and is not opened.
-        keep_ties: If false, visit every place, even if its array was visited before.
-
-    Returns:
-        ``tree``. What ``func`` returns is dropped.
-
-    Raises:
-        TypeError: The first argument is neither a type nor a predicate, or ``is_leaf`` is not
-            callable.
-        ValueError: ``func`` is about to write to one of two arrays that partly overlap.
-        RecursionError: The tree contains itself, or is too deep.
-
-    Example:
-        >>> pytree.tree_map_only_(np.ndarray, lambda x: x.fill(0), [np.ones(1), "name"])
-        [array([0.]), 'name']
-
-    See Also:
-        :func:`tree_map_only` builds a new tree.
-    """
-    _check_one_tree(is_leaf)
-    _map_in_place(func, tree, (), is_leaf, _test(type_or_types_or_pred), keep_ties)
-    return tree
+    check_one_tree(is_leaf)
+    return _map(func, tree, (), is_leaf, as_test(type_or_types_or_pred), keep_ties)
 
 
 def tree_map_with_path(
@@ -274,11 +184,12 @@ def tree_map_with_path(
     if is_leaf_takes_path and is_leaf is not None:
         is_leaf = passing_paths(is_leaf)
     if keep_ties:
-        return _map(func, Selection(tree, rests, is_leaf), True, paths)
+        return _map(func, tree, rests, is_leaf, None, True, paths)
     return (python if tracing() else engine).map(func, tree, rests, is_leaf, True, True)
 
 
-def _test(selector: Any) -> Test:
+def as_test(selector: Any) -> Fn:
+    """A type, a tuple or union of types, or a predicate, as a predicate."""
     if isinstance(selector, (type, tuple, types.UnionType)) or (
         typing.get_origin(selector) is typing.Union
     ):
@@ -290,7 +201,8 @@ def _test(selector: Any) -> Test:
     )
 
 
-def _check_one_tree(is_leaf: Any) -> None:
+def check_one_tree(is_leaf: Any) -> None:
+    """Refuse a second tree that has landed in `is_leaf`."""
     if is_leaf is not None and not callable(is_leaf):
         raise TypeError(
             f"is_leaf must be callable, but is {describe(is_leaf)}. This function takes one "
@@ -298,52 +210,54 @@ def _check_one_tree(is_leaf: Any) -> None:
         )
 
 
-class _Selective:
+class Selective:
     """What `map_only` makes. A map does the selecting itself, so that is_leaf and ties hold."""
 
-    def __init__(self, func: Callable[..., Any], test: Test) -> None:
+    def __init__(self, func: Callable[..., Any], test: Fn) -> None:
         if not tracing():
             functools.update_wrapper(self, func)
         self.func = func
         self.test = test
 
     def __call__(self, value: Any, *rests: Any) -> Any:
-        if can_open(type(value)) and lookup(type(value)) is None:
-            return _map(self.func, Selection(value, rests, None, self.test), False)
+        cls = type(value)
+        if (is_container_class(cls) or jax_knows(cls)) and lookup(cls) is None:
+            return _map(self.func, value, rests, None, self.test, False)
         return self.func(value, *rests) if self.test(value) else value
 
 
-def _with_test(func: Any) -> tuple[Callable[..., Any], Test | None]:
-    return (func.func, func.test) if type(func) is _Selective else (func, None)
+def with_test(func: Any) -> tuple[Callable[..., Any], Fn | None]:
+    """A function, and its test if `map_only` made it."""
+    return (func.func, func.test) if type(func) is Selective else (func, None)
 
 
-def _map(func: Any, selection: Selection, keep_ties: bool, paths: Any = None) -> PyTree:
-    """Call a function on each row of a selection, and build the tree of its results."""
-    columns = selection.columns
-    firsts = dict(ties.equal_rows(columns)) if keep_ties else {}
+def _map(
+    func: Any,
+    tree: PyTree,
+    rests: Sequence[PyTree],
+    is_leaf: IsLeaf,
+    test: Fn | None,
+    keep_ties: bool,
+    paths: Any = None,
+) -> PyTree:
+    """A map that must see all its arguments before the first call."""
+    # These are imported on first use, as the tools are. A plain map needs neither.
+    from .selecting import Selection
+
+    selection = Selection(tree, rests, is_leaf, test)
+    columns, firsts = selection.columns, {}
+    if keep_ties:
+        from .ties import equal_rows, reused
+
+        firsts = dict(equal_rows(columns))
     results: list[Any] = []
     try:
         for arguments in zip(*columns) if paths is None else zip(paths, *columns):  # noqa: B905
             if firsts and len(results) in firsts:
-                results.append(_reused(results, firsts[len(results)], columns))
+                results.append(reused(results, firsts[len(results)], columns))
             else:
                 results.append(func(*arguments))
     except Exception as error:
         selection.failed(error, len(results))
         raise
     return selection.rebuild(results)
-
-
-def _reused(results: list[Any], first: int, columns: ties.Columns) -> Any:
-    """The next result. Where an argument was passed through, each place keeps its own object."""
-    for column in columns:
-        if column[first] is results[first]:
-            return column[len(results)]
-    return results[first]
-
-
-def _map_in_place(
-    func: Any, tree: PyTree, rests: Any, is_leaf: IsLeaf, test: Test | None, keep_ties: bool
-) -> None:
-    selection = Selection(tree, rests, is_leaf, test, rebuilds=False, every_place=not keep_ties)
-    ties.update(func, selection, keep_ties)

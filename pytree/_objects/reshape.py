@@ -10,7 +10,7 @@ from .._core.engine.compiling import tracing
 from .._core.flatten import tree_structure
 from .._core.nodes import IsLeaf, Node, Nodes, PyTree, subtree_end
 from .._core.spec import TreeSpec, as_spec, from_nodes
-from .map import tree_map_
+from .in_place import tree_map_
 
 
 def _spread(prefix: PyTree, nodes: Nodes, is_leaf: IsLeaf) -> list[Any] | tuple[int, Any]:

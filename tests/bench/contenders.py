@@ -24,6 +24,8 @@ def _import_pytree(engine):
         del sys.modules[name]
     os.environ["PYTREE_ENGINE"] = engine
     module = importlib.import_module("pytree")
+    for name in module.__all__:  # or the tools would load later, from the other copy
+        getattr(module, name)
     del os.environ["PYTREE_ENGINE"]
     return module
 

@@ -1,6 +1,7 @@
 """What the safe defaults of the maps cost, and stacking samples."""
 
 import collections
+import dataclasses
 import time
 from functools import partial
 
@@ -55,6 +56,50 @@ def selectors():
         for engine, name in _NAMES.items()
     }
     return figures | {"leads": leads}
+
+
+@dataclasses.dataclass
+class _Config:
+    lr: float = 0.1
+    betas: tuple = (0.9, 0.99)
+    name: str = "run"
+
+
+def _against_torch(function, *arguments):
+    libraries = {"c": ENGINES["c"], "torch": torch.utils._pytree}
+    return _race({n: partial(getattr(m, function), *arguments) for n, m in libraries.items()})
+
+
+def _worst_cost(figures):
+    return max(times["c"] / times["torch"] for times in figures.values())
+
+
+def like_torch():
+    """Seconds for the calls that do more than torch's: they look for ties, or inside leaves."""
+    state, copy = _tied_state(), torch.Tensor.copy_
+    in_place = {"two state dicts": _against_torch("tree_map_", copy, state, _tied_state())}
+    trees = {
+        "NumPy leaves": {name: x.numpy() for name, x in state.items()},
+        "beside a config": {"config": _Config(), "model": state},
+    }
+    tests = {
+        f"{function}, {name}": _against_torch(function, torch.Tensor, id, tree)
+        for name, tree in trees.items()
+        for function in ("tree_any_only", "tree_all_only")
+    }
+    matrix, rows = torch.zeros(256, 256), list(torch.ones(256, 256))
+    views = {
+        name: _against_torch("tree_map_", copy, list(matrix.unbind(axis)), rows)
+        for axis, name in enumerate(("rows", "columns"))
+    }
+    costs = {
+        "Time of tree_map_ on two state dicts over torch's": _worst_cost(in_place),
+        "Time of tree_map_ on a matrix's 256 rows or columns over torch's, worst": _worst_cost(
+            views
+        ),
+        "Time of tree_any_only and tree_all_only over torch's, worst": _worst_cost(tests),
+    }
+    return in_place | tests | views | {"costs": costs}
 
 
 def attributes():

@@ -82,3 +82,25 @@ def test_no_framework_and_no_import_hook_is_loaded():
         print(hooks == sys.meta_path, {"torch", "jax", "numpy", "safetensors"} & set(sys.modules))
     """
     assert run_python(program) == "True set()"
+
+
+def test_the_tools_load_on_first_use():
+    program = """
+        import pickle, sys, pytree
+        def folders():
+            return sorted({name.split(".")[1] for name in sys.modules if "pytree." in name})
+        tree = {"a": [1, 2]}
+        pytree.tree_map(str, tree), pytree.tree_map_only(int, str, tree), pytree.tree_flatten(tree)
+        print(*folders(), "tree_diff" in dir(pytree), hasattr(pytree, "tree_other"))
+        print(b"cpytree\\nDiff" in pickle.dumps(pytree.tree_diff(1, 2), 2), "_diff" in folders())
+    """
+    first, second = run_python(program).splitlines()
+    assert first == "_arrays _core _interop _objects _public _text True False"
+    assert second == "True True"
+
+
+def test_type_checkers_see_the_names_that_load_on_first_use():
+    module = ast.parse((ROOT / "pytree/__init__.py").read_text())
+    [block] = [node for node in module.body if isinstance(node, ast.If)]
+    imported = {(line.module, alias.name) for line in block.body for alias in line.names}
+    assert imported == {(home, name) for home, names in pytree._TOOLS.items() for name in names}

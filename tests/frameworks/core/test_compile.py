@@ -5,6 +5,7 @@ import collections
 import pytest
 import torch
 from corpus import Batch, Point
+from helpers import run_python
 from ways import CLASSES, Options
 
 import pytree
@@ -51,6 +52,7 @@ FUNCTIONS = {
     "is_leaf": lambda tree: pytree.tree_map(
         lambda x: x[0] + 1, tree["a"][1:], is_leaf=lambda x: isinstance(x, tuple)
     ),
+    "any": lambda tree: tree["a"][0] + pytree.tree_any_only(str, bool, [tree, "text"]),
     "reduce": lambda tree: pytree.tree_reduce(torch.add, tree),
     "transpose map": lambda tree: pytree.tree_transpose_map(lambda x: (x + 1, -x), tree),
     "broadcast": lambda tree: pytree.tree_broadcast(torch.ones(1), tree),
@@ -97,3 +99,16 @@ def test_torch_types_and_a_spec_from_outside():
 def test_the_private_attribute_that_tells_tracing_from_running():
     compiled = torch.compile(lambda x: x + tracing(), fullgraph=True, backend="eager")
     assert (compiled(torch.zeros(())).item(), tracing()) == (1, False)
+
+
+def test_a_tool_that_is_first_used_inside_a_trace():
+    program = """
+        import torch, pytree
+        def function(tree):
+            tree = pytree.tree_map_only(torch.Tensor, torch.neg, tree, keep_ties=True)
+            pytree.tree_map_(torch.abs_, tree)
+            return pytree.key_get(pytree.tree_stack([tree, tree]), "a")
+        run = torch.compile(function, fullgraph=True, backend="eager")
+        print(run({"a": torch.ones(()), "b": torch.ones(())}).tolist())
+    """
+    assert run_python(program) == "[1.0, 1.0]"

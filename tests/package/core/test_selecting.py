@@ -10,6 +10,8 @@ from corpus import Layer
 from helpers import nested, notes
 
 import pytree
+from pytree._core import references
+from pytree._objects import containers
 
 Space = types.SimpleNamespace
 
@@ -110,6 +112,21 @@ def test_a_repeated_container_is_changed_once_or_at_every_place(keep_ties, visit
         pytree.map_only(np.ndarray)(lambda x: x.__iadd__(1)), tree, keep_ties=keep_ties
     )
     assert shared.w == [2 * visits]
+
+
+def test_what_many_records_share_is_searched_once(monkeypatch):
+    shared, steps, held = [(n, n) for n in range(100)], [], containers.held_values
+    for module in (containers, references):
+        monkeypatch.setattr(module, "held_values", lambda obj: steps.append(1) or held(obj))
+    records = negated([Node(np.ones(1), {"words": shared}) for _ in range(100)])
+    assert all(record.w == -1 and record.parent["words"] is shared for record in records)
+    assert len(steps) < 1000
+
+
+def test_any_stops_at_the_first_hit():
+    tree = [np.ones(1), Node(None)]
+    tree.append(tree)
+    assert pytree.tree_any_only(np.ndarray, np.all, tree)
 
 
 def test_depth():
