@@ -18,8 +18,8 @@ from .._core.keys import dotted
 from .._core.nodes import DICTS, IsLeaf, PyTree
 from .._core.references import is_function
 from .._names.dotted import Patterns
+from .._objects.in_place import tree_map_only_
 from .._objects.level import Level, Memo, has_array, one_level
-from .._objects.map import tree_map_only_
 from .._objects.walk import Visit, walk
 from .._text import SCALARS, error_needing_path
 from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts

@@ -83,10 +83,12 @@ def _may_be_lazy(cls: type) -> bool:
     return issubclass(cls, Mapping) or not is_reachable(cls)
 
 
-def with_arrays(values: dict[str, Any]) -> dict[str, Any]:
+def with_arrays(values: dict[str, Any], memo: Memo | None = None) -> dict[str, Any]:
     """Those of some attributes that hold arrays, and are therefore children."""
     return {
-        n: value for n, value in values.items() if type(value) not in SCALARS and has_array(value)
+        n: value
+        for n, value in values.items()
+        if type(value) not in SCALARS and has_array(value, memo)
     }
 
 
@@ -189,7 +191,9 @@ class ContainerDef(NodeDef):
     def __init__(self, cls: type, options: Options) -> None:
         super().__init__(cls, self._flatten, self._unflatten, options)
 
-    def parts(self, obj: Any, may_be_lazy: bool = False) -> tuple[list[Any], Carried]:
+    def parts(
+        self, obj: Any, may_be_lazy: bool = False, memo: Memo | None = None
+    ) -> tuple[list[Any], Carried]:
         """An object's children and context, with its attributes as they are."""
         own, items = attributes(obj), builtin_items(obj)
         layout: dict[str, Any] = {}
@@ -213,7 +217,8 @@ class ContainerDef(NodeDef):
             # Some mappings offer each item as an attribute too, and those must follow the items.
             if mirrored := [name for name in own if name in items and own[name] is items[name]]:
                 layout["mirrored"] = mirrored
-        if arrays := with_arrays({n: own[n] for n in own if n not in layout.get("mirrored", ())}):
+        others = {name: own[name] for name in own if name not in layout.get("mirrored", ())}
+        if arrays := with_arrays(others, memo):
             layout["array_attributes"] = list(arrays)
         for name in (*arrays, *layout.get("mirrored", ())):
             del own[name]

@@ -25,7 +25,9 @@ class Level:
         children: Its items or fields, and then its other attributes that hold arrays.
     """
 
-    def __init__(self, obj: Any, nodedef: NodeDef, is_registered: bool) -> None:
+    def __init__(
+        self, obj: Any, nodedef: NodeDef, is_registered: bool, memo: Memo | None = None
+    ) -> None:
         self.obj = obj
         self.nodedef = nodedef
         self.is_registered = is_registered
@@ -33,7 +35,7 @@ class Level:
         self.node: Node
         self._keys: Sequence[Any] | None = None
         if not is_registered and isinstance(nodedef, ContainerDef):
-            self.children, context = nodedef.parts(obj, may_be_lazy=True)
+            self.children, context = nodedef.parts(obj, may_be_lazy=True, memo=memo)
             self.node = nodedef.type, len(self.children), context
         else:
             self.node, self.children = split(obj, nodedef)
@@ -105,7 +107,7 @@ def jax_definition(cls: type) -> NodeDef:
     return NodeDef(cls, table.flatten_one_level, unflatten, flatten_with_keys=keyed)
 
 
-def one_level(obj: Any, is_leaf: IsLeaf = None) -> Level | None:
+def one_level(obj: Any, is_leaf: IsLeaf = None, memo: Memo | None = None) -> Level | None:
     """Open an object by our registry, torch's or JAX's, or as a mapping, sequence or record."""
     cls = type(obj)
     if (is_leaf is not None and is_leaf(obj)) or cls in SCALARS:
@@ -117,4 +119,4 @@ def one_level(obj: Any, is_leaf: IsLeaf = None) -> Level | None:
         return None
     if jax_knows(cls):
         return Level(obj, jax_definition(cls), False)
-    return Level(obj, ContainerDef(cls, _UNNAMED), False) if is_container_class(cls) else None
+    return Level(obj, ContainerDef(cls, _UNNAMED), False, memo) if is_container_class(cls) else None
