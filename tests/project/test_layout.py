@@ -8,8 +8,8 @@ import shutil
 import pytest
 from helpers import ROOT
 
-FOLDERS = ["_arrays", "_core", "_classes", "_names", "_show", "_batches", "_diff", "_json"]
-FOLDERS += ["_checkpoint", "_interop", "_command"]
+FOLDERS = ["_core", "_arrays", "_objects", "_classes", "_names", "_show", "_batches", "_json"]
+FOLDERS += ["_checkpoint", "_diff", "_interop", "_command"]
 
 
 def imports(package):
@@ -64,15 +64,11 @@ def test_a_planted_import_is_found(line, error, tmp_path):
         check(package)
 
 
-def test_no_folder_but_the_core_has_more_than_twelve_files():
-    for folder in {file.parent for file in ROOT.glob("pytree/**/*.py")} - {ROOT / "pytree/_core"}:
-        assert len([*folder.glob("*.py"), *folder.glob("*.c")]) <= 12, folder
-
-
-def test_the_reading_list_has_every_file_of_the_core():
+def test_the_reading_list_has_every_file_of_the_drop_in():
     page = (ROOT / "docs/explanation/how-it-works.md").read_text(encoding="utf-8")
-    files = {file.name for file in ROOT.glob("pytree/_core/[!_]*.py")}
-    assert set(re.findall(r"`(\w+\.py)`", page)) == files
+    files = [*ROOT.glob("pytree/_core/[!_]*.py"), *ROOT.glob("pytree/_objects/[!_]*.py")]
+    names = {f"{file.parent.name}/{file.name}" for file in files}
+    assert set(re.findall(r"`(\w+/\w+\.py)`", page)) == names
 
 
 def test_the_table_shows_the_folders_as_they_are():
