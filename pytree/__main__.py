@@ -8,8 +8,7 @@ from typing import Any, NoReturn
 
 from . import __version__
 from ._command.diff import diff
-from ._command.report import Report, error_line, undisturbed
-from ._command.selection import Selection
+from ._command.report import error_line, undisturbed
 from ._command.show import show
 from ._text import printable
 
@@ -94,19 +93,12 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("b", metavar="B", help="the right side, in any of those forms")
     _add_shared_options(command)
     command.add_argument("--sort", action="store_true", help="the largest relative change first")
-    command.add_argument("--atol", type=float, default=0, help="the absolute tolerance")
-    command.add_argument(
-        "--rtol", type=float, default=0, help="the tolerance relative to B, for floats"
-    )
+    for option, text in (
+        ("--atol", "the absolute tolerance, for floats and integers; by default %(default)s"),
+        ("--rtol", "the tolerance relative to B, for floats; by default %(default)s"),
+    ):
+        command.add_argument(option, type=float, default=0, help=text)
     return root
-
-
-def _run(options: argparse.Namespace) -> Report:
-    selection = Selection(options.at, options.include, options.exclude)
-    if options.command == "show":
-        return show(options.path, selection, options.depth)
-    paths = (options.a, options.b)
-    return diff(paths, selection, options.rtol, options.atol, options.depth, options.sort)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -115,9 +107,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     status = TROUBLE
     try:
         with undisturbed():
-            report = _run(options)
-        status = DIFFERENT if report.has_differences else EQUAL
-        report.print(options.json)
+            text, differs = diff(options) if options.command == "diff" else (show(options), False)
+        status = DIFFERENT if differs else EQUAL
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:  # Python would complain at exit of what it could not flush
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

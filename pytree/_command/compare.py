@@ -1,123 +1,142 @@
-"""Comparing the contents of two files, with the comparison that `tree_diff` runs."""
+"""The differences between two files: `tree_diff` of their values by dotted name."""
 
-from collections.abc import Callable
+import math
+from collections import Counter, defaultdict
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._core.keys import MappingKey, keystr
-from .._diff.leaves import Leaves
-from .._diff.result import Diff, Difference
-from .._diff.tolerance import Tolerances
-from .._diff.trees import Comparison
-from .._text import listed
-from .contents import METADATA, Contents, Item
-from .depth import Groups
+from .._arrays import info
+from .._core.keys import KeyPath, MappingKey, dotted, keystr
+from .._diff.leaves import equal_stats
+from .._diff.result import Diff, Difference, Kind
+from .._diff.rules import Rules, is_float
+from .._diff.stats import ErrorStats
+from .._diff.trees import differences
+from .._text import count, listed
+from .contents import METADATA, Contents, Item, Keys, by_name
+from .selection import split_keys
 
 _FORMAT = f"{METADATA}.format"  # which says only what library wrote a file
 _MAX_ALIKE_ROWS = 5
 
 
-class Options(NamedTuple):
-    """How to compare."""
-
-    tolerances: Tolerances
-    depth: int | None
-    progress: Callable[[int], Any]
+def _path(keys: Keys) -> KeyPath:
+    return tuple([MappingKey(key) for key in keys])
 
 
-def _path(item: Item) -> tuple[Any, ...]:
-    return tuple([MappingKey(key) for key in item.path])
+def _values(own: dict[str, Item], other: dict[str, Item], formats: set[str]) -> dict[str, Any]:
+    """The values of one file that take part in the comparison."""
 
-
-def _is_compared(name: str, item: Item, own: Contents, other: Contents) -> bool:
-    """Whether an item that is not a plain value takes part in the comparison."""
-    twin = other.items.get(name)
-    if item.role == "metadata":
-        return twin is not None and name != _FORMAT
-    if item.role == "bookkeeping":
-        return own.format == other.format and (twin is not None or own.format == "pytree")
-    if item.role == "empty":  # nothing below it would show that the other file lacks it
+    def counts(name: str, item: Item) -> bool:
+        twin = other.get(name)
+        if item.role == "metadata":
+            return twin is not None and name != _FORMAT
+        if item.role == "bookkeeping":
+            return len(formats) == 1 and (twin is not None or "pytree" in formats)
+        # Nothing below an empty container would show that the other file lacks it.
         has_twin = twin is not None and twin.role in ("container", "empty")
-        return not has_twin and bool(item.path)
-    return False
+        return item.role == "empty" and not has_twin and bool(item.keys)
 
-
-def _values(own: Contents, other: Contents) -> dict[str, Any]:
     return {
-        name: item.value
-        for name, item in own.items.items()
-        if item.role == "value" or _is_compared(name, item, own, other)
+        name: item.value for name, item in own.items() if item.role == "value" or counts(name, item)
     }
 
 
-def _structure_rows(left: Contents, right: Contents, known: set[str]) -> list[Difference]:
-    """Where two files that store classes and nesting differ in those."""
-    rows = []
-    for name, item in left.items.items():
-        twin = right.items.get(name)
-        if twin is None or name in known:
-            continue
-        if item.path != twin.path:
-            samples = (keystr(_path(item)), keystr(_path(twin)))
-            rows.append(Difference(_path(item), "type", None, None, "nesting", _samples=samples))
-        elif item.cls != twin.cls:
-            rows.append(Difference(_path(item), "type", None, None, _samples=(item.cls, twin.cls)))
-    alike: dict[Any, list[Difference]] = {}
-    for row in rows:
-        alike.setdefault(row._detail or row._samples, []).append(row)
-    return [row for group in alike.values() for row in _summarized(group)]
+def _structure_rows(pairs: list[tuple[Item, Item]]) -> list[Difference]:
+    """Where two files differ in nesting or in classes. Many alike rows print as one line."""
+    alike = defaultdict[Any, list[Difference]](list)
+    for item, twin in pairs:
+        if item.keys != twin.keys or item.cls != twin.cls:
+            path = _path(item.keys)
+            detail = "nesting" if item.keys != twin.keys else ""
+            texts = (keystr(path), keystr(_path(twin.keys))) if detail else (item.cls, twin.cls)
+            alike[detail or texts].append(
+                Difference(path, "type", None, None, detail, _samples=texts)
+            )
+    found = []
+    for key, rows in alike.items():
+        left, right = rows[0]._sides()
+        what = "nesting, such as" if key == "nesting" else "class:"
+        line = f"{len(rows):,} places differ in {what} {left} on the left, {right} on the right"
+        found += [
+            replace(row, _summary=line if len(rows) > _MAX_ALIKE_ROWS else "") for row in rows
+        ]
+    return found
 
 
-def _summarized(rows: list[Difference]) -> list[Difference]:
-    """Rows that are all alike, made to print as one line if they are many."""
-    if len(rows) <= _MAX_ALIKE_ROWS:
-        return rows
-    left, right = rows[0]._sides()
-    what = "nesting, such as" if rows[0]._detail else "class:"
-    line = f"{len(rows):,} places differ in {what} {left} on the left, {right} on the right"
-    return [replace(row, _summary=line) for row in rows]
+def _metadata_note(side: str, own: dict[str, Item], other: dict[str, Item]) -> list[str]:
+    """A line for the metadata of one side that was not compared and that the other lacks."""
+    keys = [
+        name.removeprefix(f"{METADATA}.")
+        for name, item in own.items()
+        if item.role == "metadata"
+        and (name not in other or (name == _FORMAT and other[name].value != item.value))
+    ]
+    return [f"Metadata on the {side} that does not count: {listed(keys, 10)}"] if keys else []
 
 
-def _metadata_notes(left: Contents, right: Contents) -> list[str]:
-    """A line for each side's metadata that was not compared and that the other lacks."""
-    notes = []
-    for side, own, other in (("left", left, right), ("right", right, left)):
-        keys = []
-        for name, item in own.items.items():
-            if item.role != "metadata":
-                continue
-            twin = other.items.get(name)
-            if twin is None or (name == _FORMAT and twin.value != item.value):
-                keys.append(name.removeprefix(f"{METADATA}."))
-        if keys:
-            notes.append(f"Metadata on the {side} that does not count: {listed(keys, 10)}")
-    return notes
+def _group_row(keys: Keys, rows: list[Difference], equal: list[tuple[Any, Any]]) -> Difference:
+    """One row for all that lies under a name: some rows, and the pairs of values that have none."""
+    parts = [(row.left, row._stats) for row in rows]
+    parts += [(left, equal_stats(left, right)) for left, right in equal]
+    total, floats = ErrorStats(), ErrorStats()
+    for value, stats in parts:
+        total.add(stats or ErrorStats())
+        if stats and info.library(value) and is_float(info.dtype_name(value)):
+            floats.add(stats)
+    kinds = Counter([row.kind for row in rows])
+    kind: Kind = next((kind for kind in kinds if kind != "value"), "value")
+    detail = f"{len(rows):,} of {count(len(parts), 'leaf', 'leaves')}"
+    if kind != "value":
+        detail = ", ".join([f"{number:,} {kind}" for kind, number in kinds.items()])
+    row = Difference(_path(keys), kind, None, None, detail, len(rows), _samples=("", ""))
+    if not total.count and any(row.largest == math.inf for row in rows):
+        return row
+    # A step count or a table of ids would swamp the change of the floats.
+    relative = floats.relative or total.relative
+    return replace(
+        row, count=total.count, largest=total.largest, relative=relative, _size=total.size
+    )
 
 
-def compare(left: Contents, right: Contents, options: Options) -> tuple[Diff, list[str]]:
+def _by_depth(
+    rows: list[tuple[str, Difference]], left: dict[str, Any], right: dict[str, Any], depth: int
+) -> list[Difference]:
+    """One row for all below some levels of names. Rows that print as one line stay as they are."""
+    changed = defaultdict[Keys, list[tuple[str, Difference]]](list)
+    for name, row in rows:
+        if not row._summary:
+            changed[tuple(name.split(".")[:depth])].append((name, row))
+    equal = defaultdict[Keys, list[tuple[Any, Any]]](list)
+    unequal = {name for group in changed.values() for name, _ in group}
+    for name, value in left.items():
+        if name not in unequal:
+            equal[tuple(name.split(".")[:depth])].append((value, right.get(name, value)))
+    merged = [row for _, row in rows if row._summary]
+    for head, group in changed.items():
+        own = [row for _, row in group]
+        keys, _ = split_keys(tuple([getattr(key, "key", key) for key in own[0].path]), depth)
+        is_alone = not equal[head] and {name for name, _ in group} == {".".join(head)}
+        merged += own if is_alone else [_group_row(keys, own, equal[head])]
+    return merged
+
+
+def compare(a: Contents, b: Contents, rules: Rules, depth: int | None) -> tuple[Diff, list[str]]:
     """The differences between two files, and lines that name what does not count."""
-    ours = _values(left, right)
-    theirs = _values(right, left)
-    leaves = Leaves(options.tolerances, progress=options.progress)
-
-    def is_leaf(obj: Any) -> bool:
-        return obj is not ours and obj is not theirs
-
-    comparison = Comparison(leaves, is_leaf, check_library=False)
-    groups = None if options.depth is None else Groups(options.depth)
-    if groups is not None:
-        leaves.trusts_bits = False  # as the norm of an equal array counts in its group
-        leaves.on_gap = lambda value, gap: groups.add(comparison.path[0].key, value, gap)
+    ours, theirs = by_name(a.items), by_name(b.items)
+    formats: set[str] = {a.format, b.format}
+    left, right = _values(ours, theirs, formats), _values(theirs, ours, formats)
+    rules = replace(rules, is_leaf=lambda obj: obj is not left and obj is not right)
     rows = []
-    mismatched = set()
-    for row in comparison.run(ours, theirs, by_state=True):
+    for row in differences(left, right, rules):
         first: Any = row.path[0]
-        item = (right if row.kind == "extra" else left).items[first.key]
-        rows.append(replace(row, path=(*_path(item), *row.path[1:])))
-        if row.kind in ("type", "missing", "extra"):
-            mismatched.add(first.key)
-    if left.format == right.format != "arrays":
-        rows[:0] = _structure_rows(left, right, mismatched)
-    if groups is not None:
-        rows = groups.merge(rows)
-    return Diff(rows), _metadata_notes(left, right)
+        item = (theirs if row.kind == "extra" else ours)[first.key]
+        rows.append((first.key, replace(row, path=(*_path(item.keys), *row.path[1:]))))
+    if a.format == b.format != "arrays":
+        known = {name for name, row in rows if row.kind in ("type", "missing", "extra")}
+        shared = [
+            (ours[name], theirs[name]) for name in ours if name in theirs and name not in known
+        ]
+        rows[:0] = [(dotted(row.path), row) for row in _structure_rows(shared)]
+    diff = Diff([row for _, row in rows] if depth is None else _by_depth(rows, left, right, depth))
+    return diff, _metadata_note("left", ours, theirs) + _metadata_note("right", theirs, ours)

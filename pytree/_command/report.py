@@ -1,28 +1,12 @@
-"""Running a command quietly, and printing what it has to say."""
+"""Running a command quietly, and the lines that both commands print."""
 
 import gc
-import json
-import sys
+import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
-from .._text import class_name, printable
-
-
-class Report(NamedTuple):
-    """A command's result. The document has every row, so it is made only for --json."""
-
-    text: str
-    document: Callable[[], dict[str, Any]]
-    has_differences: bool = False
-
-    def print(self, as_json: bool) -> None:
-        """Write to standard output, escaping what its encoding lacks."""
-        text = json.dumps(self.document(), indent=2) if as_json else self.text
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+from .._text import class_name, count, printable
 
 
 @contextmanager
@@ -40,6 +24,17 @@ def undisturbed() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def heading(files: list[str], label: str = "") -> str:
+    """The lines that name the files that were read: one, or an index and its shards."""
+    first, *shards = [printable(path) for path in files]
+    if not shards:
+        return label + first
+    names = [os.path.basename(shard) for shard in shards]
+    if len(names) > 2:
+        names[1:-1] = ["..."]
+    return f"{label}{first}\n{' ' * len(label)}{count(len(shards), 'shard')}: {' '.join(names)}"
 
 
 def error_line(error: Exception) -> str:

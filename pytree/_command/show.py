@@ -1,65 +1,61 @@
 """`pytree show`: a summary of each file under a path."""
 
+import json
+from argparse import Namespace
 from typing import Any
 
-from .._core.objects import describe
+from .._core.describe import describe
 from .._show.summary import tree_summary
 from .._text import count, printable
-from .contents import Contents, RawFile
-from .report import Report
-from .selection import Selection, heading, open_sides, resolve_at, select, under
+from .contents import Item, RawFile, by_name
+from .report import heading
+from .selection import open_sides, resolve_at, select, under
 
 
-def _nested(contents: Contents) -> Any:
+def _nested(items: list[Item]) -> Any:
     """A file's values in nested dicts. An array's attribute stands beside it, as "w.scale"."""
-    values = {name: item for name, item in contents.items.items() if item.role == "value"}
-    if [item.path for item in values.values()] == [()]:
+    values = by_name([item for item in items if item.role == "value"])
+    if [item.keys for item in values.values()] == [()]:
         return values[""].value
     root: dict[Any, Any] = {}
     for name, item in values.items():
         node = root
-        *parents, last = item.path or ("",)
+        *parents, last = item.keys or ("",)
         for position, key in enumerate(parents):
             if type(node.setdefault(key, {})) is not dict:
-                last = ".".join(map(str, item.path[position:]))
+                last = ".".join(map(str, item.keys[position:]))
                 break
             node = node[key]
         node[name if last in node else last] = item.value
     return root
 
 
-def show(path: str, selection: Selection, depth: int | None) -> Report:
+def show(options: Namespace) -> str:
     """List what a path holds."""
-    [side], selection = open_sides([path], selection)
-    if selection.at:
-        at = resolve_at(selection.at, [side])
+    [side] = open_sides([options.path], options)
+    if options.at:
+        at = resolve_at(options.at, [side])
         for contents in side.contents.values():
-            contents.items = under(contents, at)
-    select([side], selection)
-    sections = []
-    files = []
-    rows = []
-    num_elements = num_bytes = 0
-    for name, contents in side.contents.items():
-        if any(selection) and not contents.items:
+            contents.items[:] = under(contents, at)
+    has_chosen = select([side], options) or options.at
+    sections, files, rows = [], [], []
+    totals = {"num_elements": 0, "num_bytes": 0}
+    for name, (paths, _, items) in side.contents.items():
+        if has_chosen and not items:
             continue
-        tree = _nested(contents)
-        summary = tree_summary(tree, depth=depth)
+        tree = _nested(items)
+        summary = tree_summary(tree, depth=options.depth)
         table = repr(tree) if isinstance(tree, RawFile) else str(summary)
-        items = [item for item in contents.items.values() if item.role == "metadata"]
-        metadata = {item.path[-1] if item.path else selection.at: item.value for item in items}
+        own = [item for item in items if item.role == "metadata"]
+        metadata = {item.keys[-1] if item.keys else options.at: item.value for item in own}
         lines = [printable(f"metadata {key}: {describe(value)}") for key, value in metadata.items()]
-        sections.append("\n".join([heading(contents), table, *lines]))
-        files.append({"name": name, "read": contents.files, "metadata": metadata})
+        sections.append("\n".join([heading(paths), table, *lines]))
+        files.append({"name": name, "read": paths, "metadata": metadata})
         rows += [{"file": name, **row} for row in summary.rows]
-        num_elements += summary.num_elements
-        num_bytes += summary.num_bytes
-    if len(sections) > 1:
-        totals = [
-            count(len(files), "file"),
-            count(num_elements, "element"),
-            count(num_bytes, "byte"),
-        ]
-        sections.append(f"In all: {', '.join(totals)}")
-    document = {"num_elements": num_elements, "num_bytes": num_bytes, "files": files, "rows": rows}
-    return Report("\n\n".join(sections), lambda: document)
+        totals = {key: total + getattr(summary, key) for key, total in totals.items()}
+    if options.json:
+        return json.dumps({**totals, "files": files, "rows": rows}, indent=2)
+    if len(files) > 1:
+        counts = map(count, (len(files), *totals.values()), ("file", "element", "byte"))
+        sections.append(f"In all: {', '.join(counts)}")
+    return "\n\n".join(sections)

@@ -1,7 +1,10 @@
-"""Comparing two trees. Each function imports its code on first use, to keep the import quick."""
+"""Comparing two trees."""
 
+from .._arrays import info
 from .._core.nodes import IsLeaf, PyTree
 from .result import Diff
+from .rules import Rules, is_float
+from .trees import differences
 
 
 def tree_diff(
@@ -21,9 +24,11 @@ def tree_diff(
     pieces, on their own CUDA device if they share one, and sparse ones stay sparse. If two float
     arrays differ in dtype, that row also says how far apart their values are.
 
-    An object that is a leaf gives one row, which names its first field that differs. What could
-    differ and cannot be compared, such as the values of a meta tensor or the shards on other
-    ranks, is a row of the kind ``"unchecked"``.
+    Mappings, sequences, dataclasses and the like are opened whether or not they are registered,
+    and so are Equinox and nnx models, whose static fields count. If such objects share a part that
+    differs, each further place gets only its first row. Any other object gives one row, which
+    names its first field that differs. What could differ and cannot be compared, such as the
+    values of a meta tensor or the shards on other ranks, is a row of the kind ``"unchecked"``.
 
     Args:
         left: One tree.
@@ -55,12 +60,7 @@ def tree_diff(
         :func:`assert_close` is for tests, and :func:`load_lazy` gives files to compare without
         loading them.
     """
-    from .leaves import Leaves
-    from .tolerance import fixed_tolerances
-    from .trees import Comparison
-
-    leaves = Leaves(fixed_tolerances(rtol, atol))
-    return Comparison(leaves, is_leaf, check_library).run(left, right)
+    return differences(left, right, Rules(rtol, atol, check_library=check_library, is_leaf=is_leaf))
 
 
 def assert_close(
@@ -77,8 +77,8 @@ def assert_close(
 
     Floats are close if ``abs(actual - expected) <= atol + rtol * abs(expected)``, with the
     defaults and the verdicts of ``torch.testing.assert_close``, for torch, NumPy and JAX alike.
-    Integers and bools must be equal, whatever the tolerances. An array with no values, such as a
-    meta tensor, fails.
+    Integers must be equal, or within ``atol`` if that is given, and bools must be equal. An array
+    with no values, such as a meta tensor, fails.
 
     Mappings match by key and sequences by position, whatever their classes. Any other two objects
     must be of one class, and are compared by their fields, registered or not.
@@ -96,8 +96,8 @@ def assert_close(
     Args:
         actual: The tree that the code under test gave.
         expected: The tree that it should have given.
-        rtol: The tolerance relative to ``expected``. By default it goes by each array's dtype,
-            also if ``atol`` is given.
+        rtol: The tolerance for floats, relative to ``expected``. By default it goes by each
+            array's dtype, also if ``atol`` is given.
         atol: The absolute tolerance. By default it goes by dtype, also if ``rtol`` is given.
         equal_nan: If true, NaN matches NaN. By default any NaN fails.
         check_dtype: If false, numbers of two dtypes are compared, with the looser tolerance.
@@ -118,8 +118,20 @@ def assert_close(
         :func:`tree_diff` returns the differences, and is exact by default.
     """
     __tracebackhide__ = True  # pytest then ends its traceback in the caller's test
-    from .testing import failure_message
+    rules = Rules(rtol, atol, equal_nan, check_dtype, check_library, like_torch=True)
+    diff = differences(actual, expected, rules)
+    if diff:
+        table = diff._table(("actual", "expected"), see_all="pytree.tree_diff returns every row")
+        raise AssertionError(f"The trees are not close{_tolerances(diff, rules)}.\n{table.text()}")
 
-    message = failure_message(actual, expected, rtol, atol, equal_nan, check_dtype, check_library)
-    if message:
-        raise AssertionError(message)
+
+def _tolerances(diff: Diff, rules: Rules) -> str:
+    """A clause that gives the tolerance for each dtype of floats that was exceeded."""
+    used = {}
+    for row in diff:
+        if row.kind == "value" and info.library(row.left) and info.library(row.right):
+            dtype = info.dtype_name(row.left)
+            rtol, atol, *_ = rules.tolerance(dtype, info.dtype_name(row.right))
+            used[f"rtol={rtol:g} and atol={atol:g} for {dtype}"] = is_float(dtype)
+    texts = [text for text in used if used[text]]
+    return f", with {'; '.join(texts)}" if texts else ""

@@ -1,24 +1,32 @@
-"""Comparing two leaves that have no parts: arrays, numbers and text."""
+"""The row for two leaves that have no parts: arrays, numbers and text."""
 
-import importlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import sys
 from typing import Any
 
-from .._arrays import buffers, info, memory, stored
-from .._core.objects import describe
-from .._text import class_name, clip, error_needing_path
-from .arrays import Gap, gap, is_float, is_number, number_gap, same_bits, same_plain_tensors
-from .chunks import PIECE
-from .dense import dense_pairs, has_remote_shards, is_sparse
-from .result import Difference, Kind, first_unequal, unchecked
-from .tolerance import Tolerance, Tolerances
+from .._arrays import info, stored
+from .._core.classify import loaded
+from .._text import SCALARS, class_name, clip, error_needing_path, printable
+from .chunks import CHUNK
+from .layouts import dense_pair, is_sparse
+from .objects import is_compound
+from .result import Difference, first_unequal, measured, worst_elements
+from .rules import Rules, Tolerance, is_float, is_number
+from .stats import ErrorStats, array_stats, exact_arithmetic, identical, number_stats
 
 NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
-def text_difference(left: Any, right: Any) -> Difference | None:
+def type_row(left: Any, right: Any) -> Difference:
+    """The row for two values of different classes."""
+    names = [class_name(left), class_name(right)]
+    if names[0] == names[1]:
+        names = [f"{type(left).__module__}.{names[0]}", f"{type(right).__module__}.{names[1]}"]
+    detail = "two classes of one name" if names[0] == names[1] else printable(" vs ".join(names))
+    return Difference((), "type", left, right, detail)
+
+
+def text_row(left: Any, right: Any) -> Difference | None:
     """How two strings or two bytes objects differ."""
     if left == right:
         return None
@@ -27,171 +35,145 @@ def text_difference(left: Any, right: Any) -> Difference | None:
     return Difference((), "value", left, right, detail)
 
 
-def _float_texts(left: complex, right: complex) -> tuple[str, str]:
-    """Two floats in as few digits as show how far apart they are, so not as 17.5 and 17.4."""
-    gap = abs(left - right)
-    for digits in range(3, 18):
-        texts = f"{left:.{digits}g}", f"{right:.{digits}g}"
-        shown_gap = abs(complex(texts[0]) - complex(texts[1]))
-        if not math.isfinite(gap) or abs(shown_gap - gap) <= gap / 4:
-            break
-    return texts
+def _as_number(value: Any, rules: Rules) -> Any:
+    """One of Python's numbers for a scalar array, where `assert_close` takes it for one."""
+    if not (rules.like_torch and info.library(value) and hasattr(value, "item")):
+        return value
+    may_mix = info.is_numpy_scalar(value) or not rules.check_library
+    return value.item() if may_mix and not info.shape(value) and info.has_values(value) else value
 
 
-def _samples(found: Gap, shape: Sequence[int]) -> tuple[str, str]:
-    """Each side's element where they differ most."""
-    if isinstance(found.left, (float, complex)) and isinstance(found.right, (float, complex)):
-        left, right = _float_texts(found.left, found.right)
-    else:
-        left = describe(found.left)
-        right = describe(found.right)
-    index: list[str] = []
-    rest = found.position
-    for size in reversed(shape):
-        rest, position = divmod(rest, size)
-        index.insert(0, str(position))
-    place = f" at [{','.join(index)}]" if index else ""
-    return clip(left, 40) + place, clip(right, 40)
+def number_row(left: Any, right: Any, rules: Rules) -> Difference | None:
+    """How two values differ, of which at least one is a number of Python's."""
+    a = _as_number(left, rules)
+    b = _as_number(right, rules)
+    are_numbers = type(a) in NUMBER_DTYPES and type(b) in NUMBER_DTYPES
+    if not are_numbers or (rules.check_dtype and type(a) is not type(b)):
+        return type_row(left, right)
+    if type(a) is type(b) is bool:
+        return None if a == b else Difference((), "value", left, right)
+    dtypes = [NUMBER_DTYPES.get(type(side)) or info.dtype_name(side) for side in (left, right)]
+    stats = number_stats(a, b, rules.tolerance(*dtypes))
+    return measured("value", left, right, stats) if stats.count else None
 
 
-def _gap_row(kind: Kind, left: Any, right: Any, found: Gap) -> Difference:
-    return Difference(
-        (),
-        kind,
-        left,
-        right,
-        count=found.number,
-        largest=found.largest,
-        relative=found.relative,
-    )
+def is_plain_tensor(value: Any) -> bool:
+    """Whether a value is a Tensor or a Parameter, and not of a subclass."""
+    return type(value) in (loaded("torch", "Tensor"), loaded("torch.nn", "Parameter"))
+
+
+def plainly_equal(left: Any, right: Any, rules: Rules) -> bool:
+    """Whether two values are equal scalars, or small stored arrays with the same bytes."""
+    if type(left) is not type(right):
+        return False
+    if type(left) is not stored.StoredArray:
+        return type(left) in SCALARS and left == right
+    is_alike = left.shape == right.shape and left.dtype == right.dtype
+    if not (is_alike and rules.equal_nan and left.nbytes <= CHUNK):
+        return False
+    rules.progress(left)
+    return stored.read_bytes(left) == stored.read_bytes(right)
+
+
+def _small_tensors_equal(left: Any, right: Any, rules: Rules) -> bool:
+    """Whether one of torch's own calls finds two small tensors equal. It may miss equal ones."""
+    if not (is_plain_tensor(left) and is_plain_tensor(right)) or left.dtype != right.dtype:
+        return False
+    info.refuse_freed(left)
+    info.refuse_freed(right)
+    try:
+        if left.numel() > CHUNK or left.shape != right.shape or left.device != right.device:
+            return False
+        if not (rules.like_torch and left.is_floating_point()):
+            return bool(left.equal(right))
+        rtol, atol, equal_nan, _ = rules.tolerance(info.dtype_name(left))
+        return bool(left.equal(right) or left.allclose(right, rtol, atol, equal_nan))
+    except RuntimeError:  # torch has no such kernel for a sparse or a meta tensor, among others
+        return False
 
 
 def _shape_and_dtype(array: Any, other: Any) -> tuple[tuple[Any, ...], str]:
     """A file has only the numbers of a random key, so beside one a key counts as those."""
-    if info.library(other) == "stored" and info.is_key(array):
-        return buffers.raw_shape(array)[0], "uint32"
+    if info.library(other) == "stored" and info.library(array) == "jax" and info.is_key(array):
+        array = sys.modules["jax"].random.key_data(array)
     return info.shape(array), info.dtype_name(array)
 
 
-@dataclass
-class Leaves:
-    """The rules by which arrays and numbers are compared.
+def _are_comparable(dtype: str, other: str, rules: Rules) -> bool:
+    """Whether the values of arrays of two dtypes are worth comparing."""
+    if rules.check_dtype:
+        return is_float(dtype) and is_float(other)
+    is_text = dtype[:2] == other[:2] and dtype[:2] in ("<U", "|S")
+    return is_text or (is_number(dtype) and is_number(other))
 
-    Attributes:
-        tolerances: The tolerance for each pair of dtypes.
-        check_dtype: Whether numbers of two dtypes always differ.
-        trusts_bits: Whether nothing more need be known of arrays that are the same in memory.
-        progress: It is told how many elements have just been compared.
-        on_gap: It is given the left value and the gap of all that is measured, equal or not.
-    """
 
-    tolerances: Tolerances
-    check_dtype: bool = True
-    trusts_bits: bool = True
-    progress: Callable[[int], Any] = int
-    on_gap: Callable[[Any, Gap], None] | None = None
+def _stats(a: Any, b: Any, tolerance: Tolerance) -> ErrorStats:
+    """Compare two dense arrays. Norms are summed only if something differs."""
+    try:
+        if tolerance.equal_nan and identical(a, b):
+            return ErrorStats(info.elements(a))
+        return array_stats(a, b, tolerance)
+    except RuntimeError as error:
+        raise error_needing_path(
+            f"This {class_name(a)} cannot be compared ({clip(str(error), 80)}). Convert it to "
+            "a plain array, outside any transform."
+        ) from error
 
-    def same_stored(self, left: Any, right: Any) -> bool:
-        """Whether two small stored arrays have the same bytes. May return False for equal ones."""
-        if left.nbytes > PIECE or left.shape != right.shape or left.dtype != right.dtype:
-            return False
-        if stored.read_bytes(left) != stored.read_bytes(right):
-            return False
-        self.progress(math.prod(left.shape))
-        return True
 
-    def numbers(self, left: Any, right: Any) -> Difference | None:
-        """How two numbers differ. Each is Python's own, or an array with no axes."""
-        dtypes = []
-        values = []
-        for side in (left, right):
-            is_array = info.library(side) is not None
-            dtypes.append(info.dtype_name(side) if is_array else NUMBER_DTYPES[type(side)])
-            values.append(side.item() if is_array else side)
-        found = number_gap(values[0], values[1], self.tolerances(*dtypes))
-        if self.on_gap is not None:
-            self.on_gap(left, found)
-        return _gap_row("value", left, right, found) if found.number else None
+def _equal_values_row(left: Any, right: Any, rules: Rules) -> Difference | None:
+    """What else may set apart two arrays whose values are equal in this process."""
+    if info.is_sharded(left) and left.to_local().shape != left.shape:
+        return Difference((), "unchecked", left, right, "shards on other ranks: use .full_tensor()")
+    if (
+        rules.like_torch
+        and rules.check_library
+        and info.library(left) == info.library(right) == "torch"
+    ):
+        for ours, theirs in ((left.device, right.device), (left.layout, right.layout)):
+            if ours != theirs:
+                return Difference((), "type", left, right, f"{ours} vs {theirs}")
+    return None
 
-    def arrays(self, left: Any, right: Any) -> Difference | None:
-        """How two arrays differ."""
-        if self.trusts_bits and same_plain_tensors(left, right):
-            self.progress(left.numel())
-            return None
-        shape, dtype = _shape_and_dtype(left, right)
-        other_shape, other_dtype = _shape_and_dtype(right, left)
-        if shape != other_shape:
-            return Difference((), "shape", left, right)
-        is_cast = dtype != other_dtype
-        if info.library(left) == info.library(right):
-            is_cast = is_cast or (self.check_dtype and left.dtype != right.dtype)
-        has_values = memory.has_values(left) and memory.has_values(right)
-        if is_cast and not (has_values and self._comparable(dtype, other_dtype)):
-            return Difference((), "dtype", left, right)
-        if not has_values:
-            return unchecked(left, right, "no values")
-        if info.library(left) == "stored" and stored.is_opaque(left):
-            return self._bytes(left, right)
-        tolerance = self.tolerances(dtype, other_dtype)
-        if info.is_key(left) or info.is_key(right):
-            tolerance = Tolerance()
-        return self._values(left, right, tolerance, is_cast and self.check_dtype)
 
-    def _comparable(self, dtype: str, other: str) -> bool:
-        """Whether the values of arrays of two dtypes are worth comparing."""
-        if self.check_dtype:
-            return is_float(dtype) and is_float(other)
-        is_text = dtype[:2] == other[:2] and dtype[:2] in ("<U", "|S")
-        return is_text or (is_number(dtype) and is_number(other))
+def array_row(left: Any, right: Any, rules: Rules) -> Difference | None:
+    """How two arrays differ."""
+    if _small_tensors_equal(left, right, rules):
+        return None
+    shape, dtype = _shape_and_dtype(left, right)
+    other_shape, other_dtype = _shape_and_dtype(right, left)
+    if shape != other_shape:
+        return Difference((), "shape", left, right)
+    is_cast = dtype != other_dtype
+    if info.library(left) == info.library(right):  # NumPy's byte orders share a name
+        is_cast = is_cast or (rules.check_dtype and left.dtype != right.dtype)
+    has_values = info.has_values(left) and info.has_values(right)
+    if is_cast and not (has_values and _are_comparable(dtype, other_dtype, rules)):
+        return Difference((), "dtype", left, right)
+    if not has_values:
+        return Difference((), "unchecked", left, right, "no values")
+    is_key = info.is_key(left) or info.is_key(right)
+    a, b = dense_pair(left, right)
+    stats = _stats(a, b, Tolerance() if is_key else rules.tolerance(dtype, other_dtype))
+    size = max(info.elements(left), stats.size)  # a random key has several numbers
+    if is_cast and rules.check_dtype:
+        return measured("dtype", left, right, stats, _size=size)
+    if not stats.count:
+        return _equal_values_row(left, right, rules)
+    if info.library(left) == "stored" and stored.is_opaque(left):
+        detail = f"{stats.count:,} of {left.nbytes:,} bytes"
+        return Difference((), "value", left, right, detail, stats.count)
+    # A position in a shard, or among the values of a sparse tensor, would mislead.
+    has_position = info.shape(a) == shape and not (is_sparse(left) or is_sparse(right))
+    samples = worst_elements(stats, shape if has_position else ())
+    return measured("value", left, right, stats, _size=size, _samples=samples)
 
-    def _bytes(self, left: Any, right: Any) -> Difference | None:
-        """How two stored arrays differ whose dtype no library has."""
-        numpy = importlib.import_module("numpy")
-        sizes = [min(PIECE, left.nbytes - start) for start in range(0, left.nbytes, PIECE)]
-        pieces = zip(stored.read_pieces(left, sizes), stored.read_pieces(right, sizes), strict=True)
-        number = 0
-        for a, b in pieces:
-            number += int((numpy.frombuffer(a, "uint8") != numpy.frombuffer(b, "uint8")).sum())
-        self.progress(info.elements(left))
-        detail = f"{number:,} of {left.nbytes:,} bytes"
-        return Difference((), "value", left, right, detail, number) if number else None
 
-    def _gap(self, a: Any, b: Any, tolerance: Tolerance) -> Gap:
-        """The gap between two dense arrays. A file is read only once."""
-        is_in_memory = "stored" not in (info.library(a), info.library(b))
-        try:
-            if is_in_memory and self.trusts_bits and same_bits(a, b):
-                self.progress(info.elements(a))
-                return Gap()
-            return gap(a, b, tolerance, self.progress)
-        except RuntimeError as error:
-            raise error_needing_path(
-                f"This {class_name(a)} cannot be compared ({clip(str(error), 80)}). Convert it to "
-                "a plain array, outside any transform."
-            ) from error
-
-    def _values(
-        self, left: Any, right: Any, tolerance: Tolerance, is_cast: bool
-    ) -> Difference | None:
-        """How two arrays of one shape differ. If `is_cast`, their dtypes alone make a row."""
-        total = Gap()
-        pairs = dense_pairs(left, right)
-        for number, (a, b) in enumerate(pairs):
-            if info.shape(a) != info.shape(b):  # a part of a nested tensor
-                texts = [f"part {number} is {info.shape_text(side)}" for side in (a, b)]
-                return Difference((), "shape", left, right, _samples=(texts[0], texts[1]))
-            total = total.plus(self._gap(a, b, tolerance))
-        if self.on_gap is not None:
-            self.on_gap(left, total)
-        if is_cast:
-            return replace(_gap_row("dtype", left, right, total), _size=info.elements(left))
-        if not total.number:
-            if has_remote_shards(left):
-                return unchecked(left, right, "shards on other ranks: use .full_tensor()")
-            return None
-        # A position in a part of an array would mislead.
-        is_whole = len(pairs) == 1 and info.shape(pairs[0][0]) == info.shape(left)
-        has_positions = is_whole and not (is_sparse(left) or is_sparse(right))
-        samples = _samples(total, info.shape(left) if has_positions else ())
-        row = _gap_row("value", left, right, total)
-        return replace(row, _size=info.elements(left), _samples=samples)
+def equal_stats(left: Any, right: Any) -> ErrorStats | None:
+    """The size and the norms of two leaves that gave no row. None if they have no numbers."""
+    tolerance = Tolerance(atol=math.inf)
+    if type(left) in (int, float, complex):
+        return number_stats(left, right, tolerance)
+    if not info.library(left) or not is_number(info.dtype_name(left)) or is_compound(left):
+        return None
+    with exact_arithmetic():
+        return array_stats(*dense_pair(left, right), tolerance)

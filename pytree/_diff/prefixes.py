@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from .._core.describe import describe
 from .._core.keys import MappingKey, where
-from .._core.objects import describe
 
 _PARTS = 4  # torch.compile around DistributedDataParallel around a wrapper makes three
 _CANDIDATES = 4  # prefixes kept for one ending, such as "weight", so that time stays linear

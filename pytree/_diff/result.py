@@ -3,14 +3,16 @@
 import math
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from .._core.describe import describe, own_text
 from .._core.keys import KeyPath, keystr, where
-from .._core.objects import describe, own_text
 from .._show.printer import one_line
 from .._show.table import MAX_ROWS, Table
 from .._text import class_name, clip, count
+from .stats import ErrorStats, magnitude
 
 Kind: TypeAlias = Literal[
     "missing", "extra", "type", "shape", "dtype", "value", "context", "unchecked"
@@ -52,6 +54,7 @@ class Difference:
         count: How many elements differ, if two arrays were compared, and otherwise 1.
         largest: The largest absolute difference. It is infinite where there is no distance, as
             between NaN and a number, two strings, or two shapes, so that those sort as the worst.
+            If some elements exceed the tolerance, it is the largest of theirs.
         relative: The Euclidean norm of the difference over that of the left side, which ranks
             arrays by how much they changed. It is infinite where ``largest`` is, and where the
             left side is all zeros. NaNs and infinities that both sides have are left out.
@@ -76,6 +79,8 @@ class Difference:
     relative: float = math.inf
     # How many elements were compared, if they were those of arrays.
     _size: int = field(default=0, kw_only=True)
+    # What was measured, for adding up several rows.
+    _stats: ErrorStats | None = field(default=None, kw_only=True)
     # What to show of each side, in place of the whole values.
     _samples: tuple[str, str] | None = field(default=None, kw_only=True)
     # The line that is shown in place of this row and of others like it.
@@ -110,7 +115,7 @@ class Difference:
         figures = ""
         if self._size and self.count:
             figures = f"{self.count:,} of {self._size:,}"
-        if self.count and self.largest != math.inf:
+        if 0 < self.largest < math.inf:
             figures += ", largest " if figures else ""
             figures += f"difference {_number(self.largest)}"
         return ": ".join([text for text in (self._detail, figures) if text])
@@ -122,9 +127,29 @@ class Difference:
         return f"{text} ({description})" if description else text
 
 
-def unchecked(left: Any, right: Any, reason: str) -> Difference:
-    """The row for two values that may differ, and could not be compared."""
-    return Difference((), "unchecked", left, right, reason)
+def measured(kind: Kind, left: Any, right: Any, stats: ErrorStats, **shown: Any) -> Difference:
+    """The row for two numbers or arrays whose values were compared."""
+    figures = stats.count, stats.largest, stats.relative
+    return Difference((), kind, left, right, "", *figures, _stats=stats, **shown)
+
+
+def worst_elements(stats: ErrorStats, shape: Sequence[int]) -> tuple[str, str]:
+    """Each side's element where two arrays differ most, and the position in that shape."""
+    left, right = stats.worst
+    texts = describe(left), describe(right)
+    if isinstance(left, (float, complex)) and isinstance(right, (float, complex)):
+        # In as few digits as show how far apart they are, so not as 17.5 and 17.4.
+        gap = magnitude(left - right)
+        for digits in range(3, 18):
+            texts = f"{left:.{digits}g}", f"{right:.{digits}g}"
+            shown = magnitude(complex(texts[0]) - complex(texts[1]))
+            if gap == math.inf or abs(shown - gap) <= gap / 4:
+                break
+    index = [
+        stats.position // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)
+    ]
+    place = f" at [{','.join(map(str, index))}]" if index else ""
+    return clip(texts[0], _WIDTH) + place, clip(texts[1], _WIDTH)
 
 
 def by_change(row: Difference) -> tuple[float, float]:

@@ -1,375 +1,308 @@
 """Walking two trees together, to find every difference."""
 
 import enum
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, UserList, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from .._arrays import info
-from .._arrays.stored import StoredArray, keep_open
-from .._core.carried import public
+from .._arrays.stored import keep_open
+from .._core.classify import is_code, is_value
 from .._core.engine import errors
-from .._core.engine.children import FlattenedNode, flatten_one_level
-from .._core.engine.walk import Branches, walk
 from .._core.flatten import tree_leaves
-from .._core.keys import GetAttrKey, keystr
-from .._core.nodes import DICTS, IsLeaf
-from .._core.objects import attributes, is_code, is_reachable, is_value
-from .._core.registry import lookup, require
+from .._core.instances import attributes, is_reachable
+from .._core.keys import GetAttrKey, KeyPath, MappingKey, keystr, label
+from .._core.nodes import DICTS, MAX_DEPTH, IsLeaf
+from .._objects.level import Level, Memo, can_open, one_level
+from .._objects.walk import Visit, walk
 from .._show.advice import advice
-from .._text import class_name, clip, printable
-from . import opaque
-from .arrays import exact_arithmetic
-from .leaves import Leaves, text_difference
-from .opaque import HERE
+from .._text import SCALARS, clip
+from . import objects
+from .leaves import (
+    NUMBER_DTYPES,
+    array_row,
+    is_plain_tensor,
+    number_row,
+    plainly_equal,
+    text_row,
+    type_row,
+)
+from .objects import HERE, Parts, named, numbered
 from .prefixes import renamed
-from .result import Diff, Difference, unchecked
+from .result import Diff, Difference
+from .rules import Rules
+from .stats import exact_arithmetic
 
-_BY_IDENTITY = "compared by identity."
-_ABSENT = {"missing": "only on the left", "extra": "only on the right"}
+# Rows, each with its path from a pair of values as `(key, (key, ... None))`. So a parent adds its
+# key in constant time, and a pair that occurs in many places is compared once.
+Found: TypeAlias = list[tuple[Any, Difference]]
 
-
-class Pair(NamedTuple):
-    """Two values to compare. The walk is over these, and its leaves are differences."""
-
-    left: Any
-    right: Any
-    by_state: bool = False  # whether objects that have no == are equal if their state is
-
-
-# What one step finds: for each key, a pair to compare or a difference.
-Found: TypeAlias = list[tuple[Any, Pair | Difference | None]]
+_ABSENT = object()
+_INSIDE = "first inside at "
+_ONE_SIDED = {"missing": "only on the left", "extra": "only on the right"}
 
 
-def other_type(left: Any, right: Any) -> Difference:
-    """The row for two values of different classes."""
-    names = [class_name(left), class_name(right)]
-    if names[0] == names[1]:
-        names = [f"{type(left).__module__}.{names[0]}", f"{type(right).__module__}.{names[1]}"]
-    detail = "two classes of one name" if names[0] == names[1] else printable(" vs ".join(names))
-    return Difference((), "type", left, right, detail)
+def _path(link: Any) -> KeyPath:
+    keys = []
+    while link is not None:
+        key, link = link
+        keys.append(key)
+    return tuple([key for key in keys if key is not HERE])
 
 
-def _by_key(values: dict[str, Any]) -> list[tuple[Any, Any]]:
-    return [(GetAttrKey(name), value) for name, value in values.items()]
+def _here(row: Difference | None) -> Found:
+    return [] if row is None else [(None, row)]
 
 
-class Comparison:
-    """The state of one diff. `tree_diff`, `assert_close` and the command all run this."""
+def _as_one_row(whole: Difference, found: Found) -> Found:
+    """One row for two values that are leaves to the user. It names the first unequal part."""
+    if not found:
+        return []
+    link, inner = min(found, key=lambda placed: placed[1].kind == "unchecked")
+    detail = _ONE_SIDED.get(inner.kind, inner._detail)
+    if place := clip(keystr(_path(link)), 60):
+        rest = f": {detail}".removeprefix(f": {_INSIDE}") if detail else ""
+        detail = _INSIDE + place + rest
+    keeps_kind = inner.kind == "unchecked" or (inner.kind == "shape" and info.library(whole.left))
+    left, right = [text or "nothing" for text in inner._sides()]
+    row = replace(inner, left=whole.left, right=whole.right, _samples=(left, right), _summary="")
+    return _here(replace(row, kind=inner.kind if keeps_kind else whole.kind, _detail=detail))
 
-    def __init__(self, leaves: Leaves, is_leaf: IsLeaf = None, check_library: bool = True) -> None:
-        self.leaves = leaves
-        self.is_leaf = is_leaf
-        self.check_library = check_library
-        self.path: list[Any] = []
-        # While looking inside two leaves: the pairs seen, which a cycle would bring up again.
-        self.seen: dict[tuple[int, int], Pair] | None = None
 
-    def run(self, left: Any, right: Any, by_state: bool = False) -> Diff:
-        """All the differences."""
-        tree_leaves(left, self.is_leaf)  # which refuses a cycle, and says where it is
-        tree_leaves(right, self.is_leaf)
-        with keep_open(), exact_arithmetic():
-            return Diff(self._differences(Pair(left, right, by_state)))
+def _open(obj: Any, is_leaf: IsLeaf, memo: Memo) -> Level | None:
+    """`one_level`, but not for a constant, nor for a record that may have other state."""
+    level = one_level(obj, is_leaf, memo)
+    if level is None or level.is_registered:
+        return None if level is None or level.nodedef.constant else level
+    if isinstance(obj, (Mapping, list, tuple, deque, UserList)):
+        return level
+    return level if is_reachable(type(obj)) and not isinstance(obj, Sequence) else None
 
-    def _differences(self, root: Pair | Found) -> Iterator[Difference]:
-        """Each difference under a pair, with its path from there."""
-        ready: list[Difference] = []
 
-        def visit(item: Any, path: list[Any]) -> Branches | None:
-            if self.seen is None:
-                self.path = path
-            if type(item) is Difference:
-                place = tuple([key for key in path if key is not HERE])
-                ready.append(replace(item, path=place))
-                return None
-            found = self._compare(item) if type(item) is Pair else item
-            found = [(key, child) for key, child in found if child is not None]
-            if len(found) == 1 and found[0][0] is HERE and type(found[0][1]) is Difference:
-                return visit(found[0][1], path)  # so that the deepest trees stay within the limit
-            if not found:
-                return None
-            return [key for key, _ in found], [child for _, child in found]
+def _attributes(level: Level, keys: Sequence[Any]) -> tuple[Parts, Parts]:
+    """The attributes that a map would copy, and those of which a level says nothing."""
+    fields = {key.name for key in keys if type(key) is GetAttrKey}
+    kept = {"maxlen": level.obj.maxlen} if isinstance(level.obj, deque) else {}
+    others = {}
+    for name, value in attributes(level.obj).items():
+        # A state_dict's `_metadata` is bookkeeping, which copies drop.
+        if name in fields or name.startswith("__") or name == "_metadata":
+            continue
+        if name in level.attributes:
+            kept[name] = value
+        elif name[:1] != "_" or (type(value) in SCALARS and not level.is_registered):
+            others[name] = value
+    return named(kept), named(others)
 
-        for _ in walk(root, visit, "comparing the values"):
-            yield from ready
-            ready.clear()
 
-    def flatten_one_level(self, obj: Any) -> FlattenedNode | None:
-        """A container's entries, or None for a leaf. A constant is compared as a leaf."""
-        nodedef = lookup(type(obj))
-        if nodedef is None or nodedef.constant:
-            return None
-        if self.is_leaf is not None and self.is_leaf(obj):
-            return None
-        node, keys, children = flatten_one_level(obj, nodedef)
-        _, keys, values = nodedef.entries(node, keys, children)  # with a dataclass's static fields
-        return FlattenedNode(node, keys, values)
+def _items(obj: Any, other: Any) -> Parts | None:
+    """The items of one of two mappings, or of two sequences, whatever their classes."""
+    if isinstance(obj, Mapping) and isinstance(other, Mapping):
+        return [(MappingKey(key), value) for key, value in obj.items()]
+    if not (isinstance(obj, Sequence) and isinstance(other, Sequence)):
+        return None
+    fields = getattr(obj, "_fields", None) if type(obj) is type(other) else None
+    return named(dict(zip(fields, obj, strict=True))) if fields else numbered(list(obj))
 
-    def _compare(self, pair: Pair) -> Found:
-        """One step of the walk."""
-        if self.seen is not None:
-            first = self.seen.setdefault((id(pair.left), id(pair.right)), pair)
-            if first is not pair:
-                return []
-        a = self.flatten_one_level(pair.left)
-        b = self.flatten_one_level(pair.right)
-        if a is None and b is None:
-            return self.compare_leaves(pair)
-        if a is None or b is None:
-            return [(HERE, Difference((), "type", pair.left, pair.right))]
-        return self.compare_containers(pair, a, b)
 
-    def compare_containers(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
-        """Compare two containers, and pair their children."""
-        left, right, _ = pair
-        if type(left) is type(right) and type(left) in (dict, list, tuple):
-            found: Found = []
-        elif type(left) in DICTS and type(right) in DICTS:
-            found = self._attributes(pair, a, b, with_unflattened=False)
-        elif type(left) is type(right):
-            found = self._contexts(pair, a, b)
-            found += self._attributes(pair, a, b, with_unflattened=not found)
-        else:
-            found = [(HERE, other_type(left, right))]
-            if Counter(a.keys) != Counter(b.keys):
-                return found
-        return found + self.children(pair, a, b)
+def _match(ours: Parts, theirs: Parts) -> tuple[list[tuple[Any, Any, Any]], Parts]:
+    """Each of our keys with both values, where theirs may be `_ABSENT`, and their other parts."""
+    if [key for key, _ in ours] == [key for key, _ in theirs]:
+        return [(key, a, b) for (key, a), (_, b) in zip(ours, theirs, strict=True)], []
+    waiting: dict[Any, list[Any]] = {}
+    for key, part in reversed(theirs):
+        waiting.setdefault(key, []).append(part)
+    matched = [(key, part, (waiting.get(key) or [_ABSENT]).pop()) for key, part in ours]
+    return matched, [(key, waiting[key].pop()) for key, _ in theirs if waiting[key]]
 
-    def children(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
-        """Pair the children of two containers."""
-        left = zip(a.keys, a.children, strict=True)
-        right = zip(b.keys, b.children, strict=True)
-        if a.keys != b.keys:
-            return self._match(left, right, pair.by_state)
-        rows = zip(a.keys, a.children, b.children, strict=True)
-        return [(key, self._pair(x, y, pair.by_state)) for key, x, y in rows]
 
-    def _pair(self, left: Any, right: Any, by_state: bool) -> Pair | None:
-        """Two children to compare. Most in two files are small and equal, and need no visit."""
-        are_stored = type(left) is StoredArray and type(right) is StoredArray
-        if are_stored and self.leaves.trusts_bits and self.leaves.same_stored(left, right):
-            return None
-        return Pair(left, right, by_state)
+class _Comparison:
+    """The state of one diff.
 
-    def _match(
-        self, left: Iterable[tuple[Any, Any]], right: Iterable[tuple[Any, Any]], by_state: bool
-    ) -> Found:
-        """Pair children by key. A custom node may use one key several times."""
-        waiting: dict[Any, list[Any]] = {}
-        for key, child in reversed(list(right)):
-            waiting.setdefault(key, []).append(child)
-        matched: Found = []
-        missing = {}
-        for key, child in left:
-            others = waiting.get(key)
-            if others:
-                matched.append((key, self._pair(child, others.pop(), by_state)))
-            else:
-                missing[key] = child
-                matched.append((key, Difference((), "missing", child, None)))
-        extra = {key: children[0] for key, children in reversed(waiting.items()) if children}
-        new_keys, summary = renamed(missing, extra, self.path)
+    `in_tree` says that only registered containers lie above a pair. There, as in `tree_flatten`,
+    a cycle is an error and each place counts. Below any other object, cycles and sharing are usual.
+    """
+
+    def __init__(self, root: Any, rules: Rules) -> None:
+        self.root = root
+        self.rules = rules
+        self.memo = Memo()
+        self.partners: dict[int, Any] = {}  # the right side of each left side, by its id
+        self.reported: dict[int, Found] = {}  # by id
+
+    def on_cycle(self, path: list[Any], left: Any, right: Any, in_tree: bool) -> Found:
+        """A pair that is its own ancestor has no differences but those that are found there."""
+        if in_tree:
+            tree_leaves(self.root, self.rules.is_leaf)  # which refuses it, and names both places
+        if right is left or right is self.partners[id(left)]:
+            return []
+        return _here(Difference((), "unchecked", left, right, "only the left contains itself"))
+
+    def visit(self, path: list[Any], left: Any, right: Any, in_tree: bool) -> Visit[Found]:
+        """Compare two values."""
+        rules = self.rules
+        self.partners[id(left)] = right
+        if rules.like_torch and can_open(type(left)) and can_open(type(right)):
+            ours, theirs = _items(left, right), _items(right, left)
+            if ours is not None and theirs is not None:
+                in_tree = in_tree and type(left) in (*DICTS, list, tuple)
+                return (yield from self.pairs(path, ours, theirs, in_tree))
+        a, b = _open(left, rules.is_leaf, self.memo), _open(right, rules.is_leaf, self.memo)
+        if a is not None and b is not None:
+            return (yield from self.containers(path, a, b, in_tree))
+        if a is not None or b is not None:
+            return _here(Difference((), "type", left, right))
+        if left is right and not rules.like_torch:
+            return []
+        libraries = {info.library(left), info.library(right)}
+        if None not in libraries and (len(libraries - {"stored"}) < 2 or not rules.check_library):
+            return (yield from self.arrays(path, left, right))
+        if type(left) in NUMBER_DTYPES or type(right) in NUMBER_DTYPES:
+            return _here(number_row(left, right, rules))
+        if type(left) is not type(right):
+            return _here(type_row(left, right))
+        if type(left) in (str, bytes, bytearray):
+            return _here(text_row(left, right))
+        return (yield from self.objects(path, left, right, in_tree))
+
+    def pairs(self, path: list[Any], ours: Parts, theirs: Parts, in_tree: bool) -> Visit[Found]:
+        """Match the parts of two values by key, and compare each pair."""
+        matched, extra = _match(ours, theirs)
+        missing = [key for key, _, other in matched if other is _ABSENT]
+        unmatched = dict(extra)
+        new_keys, summary = renamed(missing, unmatched, path)
+        repeats_all = in_tree and not self.rules.like_torch
         found: Found = []
-        for key, step in matched:
-            if key in new_keys and type(step) is Difference:
-                found.append((key, replace(step, _summary=summary)))
-                found.append((key, self._pair(step.left, extra[new_keys[key]], by_state)))
-            else:
-                found.append((key, step))
-        summaries = dict.fromkeys(new_keys.values(), summary)
-        for key, child in extra.items():
-            row = Difference((), "extra", None, child, _summary=summaries.get(key, ""))
-            found.append((key, row))
+        for key, left, right in matched:
+            if right is _ABSENT:
+                line = summary if key in new_keys else ""
+                found.append(((key, None), Difference((), "missing", left, None, _summary=line)))
+                if not line:
+                    continue
+                right = unmatched[new_keys[key]]
+            if plainly_equal(left, right, self.rules) and len(path) < MAX_DEPTH:
+                continue
+            # An array is the same wherever it is, so that the walk compares it once.
+            rows = yield key, left, right, in_tree and not info.library(left)
+            if len(rows) > 1 and not repeats_all and id(rows) in self.reported:
+                link, row = rows[0]
+                rows = [(link, replace(row, _detail=f"and {len(rows) - 1:,} more, as above"))]
+            if rows:
+                self.reported[id(rows)] = rows
+                found += [((key, link), row) for link, row in rows]
+        lines = dict.fromkeys(new_keys.values(), summary)
+        for key, right in extra:
+            row = Difference((), "extra", None, right, _summary=lines.get(key, ""))
+            found.append(((key, None), row))
         return found
 
-    def _kept_attributes(self, obj: Any, flattened: FlattenedNode) -> dict[str, Any]:
-        """The attributes that are not children, and that a map copies."""
-        _, _, context = flattened.node
-        kept = public(require(type(obj)).attributes(context))
-        kept.pop("_metadata", None)  # the bookkeeping of a state_dict, which copies drop
-        if isinstance(obj, deque):
-            kept["maxlen"] = obj.maxlen
-        return kept
-
-    def _attributes(
-        self, pair: Pair, a: FlattenedNode, b: FlattenedNode, with_unflattened: bool
-    ) -> Found:
-        """Compare the attributes of two containers that are not their children."""
-        kept_left = self._kept_attributes(pair.left, a)
-        kept_right = self._kept_attributes(pair.right, b)
-        found = self._match(_by_key(kept_left), _by_key(kept_right), by_state=True)
-        if not with_unflattened:
+    def containers(self, path: list[Any], a: Level, b: Level, in_tree: bool) -> Visit[Found]:
+        """Compare two opened objects: their classes, contexts, attributes and children."""
+        (keys, values), (other_keys, other_values) = a.fields(), b.fields()
+        classes = {type(a.obj), type(b.obj)}
+        are_dicts = classes <= {*DICTS}
+        found = [] if are_dicts or len(classes) == 1 else _here(type_row(a.obj, b.obj))
+        if found and Counter(keys) != Counter(other_keys):
             return found
-        names = opaque.unflattened_names(pair.left, a) | opaque.unflattened_names(pair.right, b)
-        ours = attributes(pair.left)
-        theirs = attributes(pair.right)
-        children = {id(child) for child in (*a.children, *b.children)}
-        rest = []
-        for name in sorted(names - kept_left.keys() - kept_right.keys()):
-            is_key = GetAttrKey(name) in a.keys or GetAttrKey(name) in b.keys
-            is_child = all(id(own[name]) in children for own in (ours, theirs) if name in own)
-            if not (is_key or is_child):
-                rest.append(name)
-        return found + self._attributes_as_leaves(rest, ours, theirs)
+        ours = list(zip(keys, values, strict=True))
+        theirs = list(zip(other_keys, other_values, strict=True))
+        children = yield from self.pairs(path, ours, theirs, in_tree and a.is_registered)
+        if found or classes <= {dict, list, tuple}:
+            return found + children
+        kept, others = zip(_attributes(a, keys), _attributes(b, other_keys), strict=True)
+        found = yield from self.pairs(path, *kept, False)
+        if are_dicts:
+            return found + children
+        # A flatten function does not say which attributes it read, so some hold the children.
+        hidden = yield from self.pairs(path, *others, False)
+        known = {(id(row.left), id(row.right)) for _, row in children}
+        hidden = [(link, row) for link, row in hidden if (id(row.left), id(row.right)) not in known]
+        if context := (yield from self.contexts(path, a, b)):
+            whole = Difference((), "context", a.context, b.context)
+            return _as_one_row(whole, hidden or context) + found + children
+        return found + hidden + children
 
-    def _contexts(self, pair: Pair, a: FlattenedNode, b: FlattenedNode) -> Found:
+    def contexts(self, path: list[Any], a: Level, b: Level) -> Visit[Found]:
         """Compare the contexts that the flatten function of a user's class returned."""
-        nodedef = require(type(pair.left))
-        _, _, left = a.node
-        _, _, right = b.node
-        is_custom = [nodedef.static_items(own).get("context", HERE) is own for own in (left, right)]
-        if left is right or not any(is_custom):
+        is_custom = any(level.static.get("context") is level.context for level in (a, b))
+        if not is_custom or set(a.keys) != set(b.keys):  # then the rows for the keys say more
             return []
-        if set(a.keys) != set(b.keys):  # the rows for the keys say more
-            return []
-        whole = Difference((), "context", left, right)
-        if list(a.keys) != list(b.keys):
-            left = opaque.without_keys(left, a.keys)
-            right = opaque.without_keys(right, b.keys)
         try:
-            if left == right:
+            if a.context is b.context or a.context == b.context:
                 return []
         except Exception as error:
-            errors.refuse_arrays(error, [a.node, b.node], self.path)
-            raise
-        names = opaque.static_names(pair.left, a) | opaque.static_names(pair.right, b)
-        ours = attributes(pair.left)
-        theirs = attributes(pair.right)
-        found: Found = [(GetAttrKey(n), Pair(ours.get(n), theirs.get(n))) for n in sorted(names)]
-        found += [(HERE, Pair(left, right)), (HERE, whole)]
-        return [(HERE, self._first_inside(whole, found))]
+            if a.is_registered:
+                errors.refuse_arrays(error, [a.node, b.node], path)
+        found = yield HERE, a.context, b.context, False
+        # A context often lists the keys, whose order does not count.
+        moved = {(label(x), label(y)) for x, y in zip(a.keys, b.keys, strict=False) if x != y}
+        return [(link, row) for link, row in found if (str(row.left), str(row.right)) not in moved]
 
-    def _first_inside(self, whole: Difference, parts: Found) -> Any:
-        """One row, or None, for two values that are leaves to the user. It names an unequal part.
-
-        Inside such values, it gives their parts back to the walk.
-        """
-        if self.seen is not None:
-            return parts
-        self.seen = {}
-        inner = None
-        for row in self._differences(parts):
-            # Objects that are merely not the same one say least, so the search goes on.
-            if not row._detail.startswith(_BY_IDENTITY) and row.kind != "unchecked":
-                inner = row
-                break
-            if inner is None or not row.path:
-                inner = row
-        self.seen = None
-        if inner is None:
-            return None
-        details = [f"first inside at {clip(keystr(inner.path), 60)}"] if inner.path else []
-        details.append(_ABSENT.get(inner.kind, inner._detail))
-        left, right = inner._sides()
-        return replace(
-            whole,
-            kind="unchecked" if inner.kind == "unchecked" else whole.kind,
-            count=inner.count,
-            largest=inner.largest,
-            relative=inner.relative,
-            _size=inner._size,
-            _detail=": ".join([text for text in details if text]),
-            _samples=(left or "nothing", right or "nothing"),
-        )
-
-    def compare_leaves(self, pair: Pair) -> Found:
-        """Compare two values that are not containers."""
-        left, right, _ = pair
-        libraries = {info.library(left), info.library(right)}
-        if left is right and self.leaves.trusts_bits:
-            return []
-        if None not in libraries and (len(libraries - {"stored"}) < 2 or not self.check_library):
-            return self.compare_arrays(pair)
-        if type(left) is not type(right):
-            return [(HERE, other_type(left, right))]
-        if type(left) in (int, float, complex):
-            return [(HERE, self.leaves.numbers(left, right))]
-        if left is None or isinstance(left, (bool, enum.Enum)):
-            return [] if left is right else [(HERE, Difference((), "value", left, right))]
-        if type(left) in (str, bytes, bytearray):
-            return [(HERE, text_difference(left, right))]
-        return self._objects(pair)
-
-    def compare_arrays(self, pair: Pair) -> Found:
-        """Compare two arrays and their attributes."""
-        left, right, _ = pair
-        has_objects = opaque.holds_objects(left) or opaque.holds_objects(right)
-        if has_objects and (left.shape, left.dtype) == (right.shape, right.dtype):
-            return self._objects(pair)
-        return [(HERE, self.leaves.arrays(left, right)), *self.tensor_attributes(pair)]
-
-    def tensor_attributes(self, pair: Pair) -> Found:
-        """Compare the attributes that two tensors share, and the arrays that only one has.
-
-        Libraries set flags on parameters, which a clone or a detach drops.
-        """
-        ours = opaque.tensor_attributes(pair.left)
-        theirs = opaque.tensor_attributes(pair.right)
-        if ours is None or theirs is None:
-            return []
-        names = [
-            name
-            for name, value in (ours | theirs).items()
-            if (name in ours and name in theirs) or info.library(value)
+    def arrays(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
+        """Compare two arrays, the attributes that they share, and the arrays that only one has."""
+        if objects.is_compound(left) or objects.is_compound(right):
+            if info.shape(left) != info.shape(right):
+                return _here(Difference((), "shape", left, right))
+            if self.rules.check_dtype and info.dtype_name(left) != info.dtype_name(right):
+                return _here(Difference((), "dtype", left, right))
+            parts = objects.array_parts(left, right), objects.array_parts(right, left)
+            found = yield from self.pairs(path, *parts, False)
+            return _as_one_row(Difference((), "value", left, right), found)
+        found = _here(array_row(left, right, self.rules))
+        self.rules.progress(left)
+        are_plain = is_plain_tensor(left) and is_plain_tensor(
+            right
+        )  # a subclass's are its workings
+        if self.rules.like_torch or not (are_plain and (vars(left) or vars(right))):
+            return found
+        # Libraries set flags on parameters, which a clone or a detach drops.
+        shared = vars(left).keys() & vars(right).keys()
+        ours, theirs = [
+            named({name: own[name] for name in own if name in shared or info.library(own[name])})
+            for own in (vars(left), vars(right))
         ]
-        return self._attributes_as_leaves(names, ours, theirs)
+        return found + (yield from self.pairs(path, ours, theirs, False))
 
-    def _attributes_as_leaves(
-        self, names: Iterable[str], ours: dict[str, Any], theirs: dict[str, Any]
-    ) -> Found:
-        """One row at most for each attribute, since it may lead back to its owner."""
-        found: Found = []
-        for name in names:
-            if name not in theirs:
-                row = Difference((), "missing", ours[name], None)
-            elif name not in ours:
-                row = Difference((), "extra", None, theirs[name])
-            else:
-                whole = Difference((), "value", ours[name], theirs[name])
-                row = self._first_inside(
-                    whole, [(HERE, Pair(ours[name], theirs[name], by_state=True))]
+    def objects(self, path: list[Any], left: Any, right: Any, in_tree: bool) -> Visit[Found]:
+        """Compare two leaves of one class: by their parts if those are known, or else by ==."""
+        whole = Difference((), "value", left, right)
+        ours, theirs = objects.known_parts(left, right), objects.known_parts(right, left)
+        if ours is not None and theirs is not None:
+            return _as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
+        a, b = _open(left, None, self.memo), _open(right, None, self.memo)
+        if a is not None and b is not None:  # only `is_leaf` kept them closed
+            return _as_one_row(whole, (yield from self.containers(path, a, b, False)))
+        if is_code(left) or isinstance(left, enum.Enum) or type(left) is object:
+            return [] if left is right or left == right else _here(whole)
+        is_equal = objects.equal_by_eq(left, right)
+        if is_equal:
+            return []
+        ours, theirs = objects.attribute_parts(left), objects.attribute_parts(right)
+        found = _as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
+        if left is right or any(row.kind != "unchecked" for _, row in found):
+            return found
+        if is_equal is False:
+            # If its attributes are all that it has, == failed on a NaN or knows no tolerance.
+            is_its_parts = ours and is_reachable(type(left)) and not is_value(left)
+            return found if is_its_parts else _here(whole)
+        if not is_reachable(type(left)):
+            states = [objects.pickled_state(side) for side in (left, right)]
+            if states[0] is None or states[1] is None:
+                found = _here(
+                    Difference((), "unchecked", left, right, "no == and no state to read")
                 )
-            found.append((GetAttrKey(name), row))
+            elif rows := (yield HERE, *states, False):
+                return _as_one_row(whole, rows)
+        if in_tree and not self.rules.like_torch and not objects.has_eq(left):
+            return _here(replace(whole, _detail=f"compared by identity. {advice(left)}"))
         return found
 
-    def _objects(self, pair: Pair) -> Found:
-        """Compare two leaves of one class by their parts, or else by ==."""
-        left, right, by_state = pair
-        a = opaque.parts_of(left)
-        b = opaque.parts_of(right)
-        whole = Difference((), "value", left, right)
-        cls: Any = type(left)
-        last: Pair | Difference | None = None  # what decides if no part differs
-        if not a.is_complete and cls.__eq__ is object.__eq__:
-            last = self._without_eq(pair)
-        elif not a.is_complete:
-            try:
-                is_nan = not a.children and left != left and str(left) == str(right)
-                if left is right or left == right or is_nan:
-                    return []
-                # If all its parts are equal, == failed on a NaN or knows no tolerance.
-                is_its_parts = a.children and is_reachable(cls) and not is_value(left)
-                last = None if is_its_parts else whole
-            except Exception:  # as when there is an array inside
-                if not a.children:
-                    raise
-                last = None if is_reachable(cls) else unchecked(left, right, "its == fails")
-        parts = self._match(a.children.items(), b.children.items(), by_state)
-        parts += self._match(_by_key(a.attributes), _by_key(b.attributes), by_state=True)
-        return [(HERE, self._first_inside(whole, [*parts, (HERE, last)]))]
 
-    def _without_eq(self, pair: Pair) -> Pair | Difference | None:
-        """What decides between two objects that have equal attributes, and no == of their own."""
-        left, right, by_state = pair
-        if left is right:
-            return None
-        if not by_state or is_code(left):
-            return Difference((), "value", left, right, f"{_BY_IDENTITY} {advice(left)}")
-        if is_reachable(type(left)):
-            return None
-        states = [opaque.pickled_state(side) for side in (left, right)]
-        if states[0] is None or states[1] is None:
-            return unchecked(left, right, "no == and no state to read")
-        return Pair(states[0], states[1], by_state=True)
+def differences(left: Any, right: Any, rules: Rules) -> Diff:
+    """Every difference between two trees. `tree_diff`, `assert_close` and the command run this."""
+    comparison = _Comparison(left, rules)
+    with keep_open(), exact_arithmetic():
+        visit, doing = comparison.visit, "comparing the values"
+        found = walk(visit, left, right, True, once=True, on_cycle=comparison.on_cycle, doing=doing)
+    return Diff([replace(row, path=_path(link)) for link, row in found])

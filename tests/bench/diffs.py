@@ -1,6 +1,7 @@
 """Time and memory of comparing large arrays, many small ones, and large folders. Needs Linux."""
 
 import contextlib
+import dataclasses
 import importlib
 import io
 import json
@@ -20,8 +21,9 @@ from .timing import race, settled
 pytree = ENGINES["c"]
 _main = importlib.import_module("pytree.__main__").main  # of that copy, which was imported last
 SIZE = 200_000_000
-TIMED = ("float32", "bfloat16", "float16", "float64", "int8", "int64")
-OTHERS = ("bool", "uint8", "int16", "int32", "uint64", "complex64", "float8_e4m3fn")
+TIMED = ("float16", "bfloat16", "float32", "float64", "complex64")
+TIMED += ("uint8", "int8", "int16", "int32", "int64")
+OTHERS = ("bool", "uint64", "float8_e4m3fn")  # which torch cannot subtract
 
 _STATUS = """
 import re, sys
@@ -59,7 +61,12 @@ def _diff_times(name):
         "equal": partial(pytree.tree_diff, a, same),
         "torch.equal": partial(torch.equal, a, same),
     }
-    return race(calls, rounds=3)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as many as tree_diff uses
+    try:
+        return race(calls, rounds=3)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def diffs():
@@ -74,6 +81,40 @@ def diffs():
     }
     costs = {"Extra memory for tree_diff of two arrays, as a share of one": extra / SIZE}
     return {"seconds": times, "extra bytes": extra, "leads": leads, "costs": costs}
+
+
+def closeness():
+    """assert_close on 1,000 small tensors, which are equal or within the tolerance."""
+    actual = {f"layers.{number}.bias": torch.full((16,), float(number)) for number in range(1000)}
+    seconds = {}
+    for name, step in (("equal", 0), ("close", 1e-6)):
+        expected = {key: tensor * (1 + step) for key, tensor in actual.items()}
+        checks = {"pytree": pytree.assert_close, "torch": torch.testing.assert_close}
+        calls = {who: partial(check, actual, expected) for who, check in checks.items()}
+        seconds[name] = race(calls, rounds=7, clock=time.process_time)
+    lead = min(row["torch"] / row["pytree"] for row in seconds.values())
+    measure = "assert_close on 1,000 small tensors against torch.testing.assert_close"
+    return {"seconds": seconds, "leads": {measure: lead}}
+
+
+@dataclasses.dataclass
+class _Record:
+    number: int
+    shared: list
+
+
+def _sharing(count):
+    shared = [torch.ones(2) for _ in range(count)]
+    return [_Record(number, shared) for number in range(count)]
+
+
+def shared_growth():
+    """Seconds for tree_diff of 300 and of 3,000 records that share one list of as many tensors."""
+    calls = {str(n): partial(pytree.tree_diff, _sharing(n), _sharing(n)) for n in (300, 3000)}
+    with settled():
+        seconds = race(calls, rounds=5, clock=time.process_time)
+    measure = "tree_diff's time per record that shares a list, 3,000 against 300"
+    return seconds | {"costs": {measure: seconds["3000"] / 10 / seconds["300"]}}
 
 
 def _write_shards(folder, state, count):

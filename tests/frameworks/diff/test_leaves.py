@@ -1,14 +1,18 @@
-"""tree_diff on the objects of pandas and tensordict."""
+"""tree_diff on the objects of other libraries."""
 
 import warnings
 
+import equinox as eqx
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+import sortedcontainers
 import tensordict
 import tokenizers
 import torch
 import transformers
+from flax import nnx
 from helpers import again
 
 import pytree
@@ -49,3 +53,43 @@ def test_a_tokenizer_s_batches_are_compared_with_their_encodings():
     for _ in range(20):
         assert not pytree.tree_diff(tokenizer(["a b"], ["b"]), tokenizer(["a b"], ["b"]))
     assert "_encodings" in str(pytree.tree_diff(tokenizer(["a b"]), tokenizer(["a  b"])))
+
+
+def found(left, right):
+    return [(pytree.keystr(row.path), row.kind) for row in pytree.tree_diff(left, right)]
+
+
+def test_a_sorted_dict_equals_its_copy():
+    table = sortedcontainers.SortedDict()
+    for key in range(2100):  # so many that its index depends on the order of insertion
+        table[key] = np.ones(1)
+    other = table.copy()
+    assert found(table, other) == []
+    other[7] = np.zeros(1)
+    assert found(table, other) == [("[7]", "value")]
+
+
+def test_an_equinox_model_with_its_static_fields():
+    def make(seed=0, eps=1e-5):
+        return [eqx.nn.MLP(2, 3, 4, 0, key=jax.random.key(seed)), eqx.nn.LayerNorm(2, eps=eps)]
+
+    assert found(make(), make()) == []
+    pytree.assert_close(make(), make())
+    paths = ["[0].layers[0].weight", "[0].layers[0].bias"]
+    assert found(make(), make(seed=1)) == [(path, "value") for path in paths]
+    [row] = pytree.tree_diff(make(), make(eps=1e-3))
+    assert repr(row).startswith("context at [1]: 1e-05 vs 0.001 (first inside at .eps")
+
+
+def test_an_nnx_model_with_its_static_fields():
+    class Model(nnx.Module):
+        def __init__(self):
+            self.init = nnx.initializers.normal(0.02)
+            self.linear = nnx.Linear(2, 3, kernel_init=self.init, rngs=nnx.Rngs(0))
+            self.dropout = nnx.Dropout(0.1, rngs=nnx.Rngs(0))
+
+    left, right = Model(), Model()
+    assert found(left, right) == []
+    right.linear.bias[...] += 1
+    right.eval()
+    assert found(left, right) == [(".dropout", "context"), (".linear.bias.value", "value")]

@@ -192,7 +192,7 @@ def test_torch_s_arithmetic_gives_what_numpy_s_does(dtype, atol, monkeypatch):
     if left.is_floating_point():
         left[0] = right[0] = torch.nan
     [expected] = pytree.tree_diff(left, right, atol=atol)
-    monkeypatch.setattr(chunks, "_numpy_view", lambda tensor: None)
+    monkeypatch.setattr(chunks, "own_bytes", lambda tensor: None)
     [row] = pytree.tree_diff(left, right, atol=atol)
     assert repr(row) == repr(expected) and row.relative == pytest.approx(expected.relative)
 

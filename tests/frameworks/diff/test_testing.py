@@ -112,3 +112,11 @@ def test_a_model_s_outputs_with_their_cache():
     pytree.assert_close(actual, dict(same))
     with pytest.raises(AssertionError, match=r"(?s)\['logits'\].*first inside at .layers"):
         pytree.assert_close(actual, other)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64])
+@pytest.mark.parametrize("step", [0, 1, 2])
+def test_atol_applies_to_integers_as_in_torch(dtype, step):
+    image = torch.arange(12, dtype=dtype).reshape(3, 4)
+    for check in (torch.testing.assert_close, pytree.assert_close):
+        assert passes(check, image, image + step, rtol=0, atol=1) is (step < 2)

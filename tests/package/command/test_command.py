@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -125,3 +126,10 @@ def test_a_terminal_gets_a_progress_bar():
     with command("diff a b", stdout=subprocess.DEVNULL, stderr=theirs):
         assert b"%|" in os.read(ours, 999)
     os.close(ours), os.close(theirs)
+
+
+def test_its_page_names_every_field_of_the_json():
+    page = (Path(__file__).parents[3] / "docs/reference/command.md").read_text()
+    shown, compared = document("show a"), document("diff a b")
+    parts = [shown, *shown["files"], compared, *compared["files"], *compared["differences"]]
+    assert [field for part in parts for field in part if f"`{field}`" not in page] == []

@@ -1,6 +1,8 @@
 """tree_diff on the values of leaves."""
 
 import argparse
+import array
+import copy
 import dataclasses
 import decimal
 import fractions
@@ -42,13 +44,15 @@ def test_values(wrap, left, right, options, equal):
     assert found(wrap(left), wrap(right), **options) == ([] if equal else [("", "value")])
 
 
-def test_leaves_that_hold_arrays():
+def test_records_that_refer_to_themselves():
     Hidden = dataclasses.make_dataclass("Hidden", ["w", "parent"])
     left, same, other = (Hidden(np.full(2, x), None) for x in (1, 1, 2))
     for obj in (left, same, other):
         obj.parent = obj
     assert found([left], [same]) == []
-    assert "first inside at .w" in str(pytree.tree_diff([left], [other]))
+    assert found([left], [other]) == [("[0].w", "value")]
+    assert found(left, copy.copy(left)) == []
+    assert found(left, Hidden(left.w, same)) == [(".parent", "unchecked")]
 
 
 class Tagged(dict):
@@ -72,9 +76,9 @@ def records(*rows):
 
 
 def ragged(*rows):
-    array = np.empty(len(rows), object)
-    array[:] = [np.array(row) for row in rows]
-    return array
+    objects = np.empty(len(rows), object)
+    objects[:] = [np.array(row) for row in rows]
+    return objects
 
 
 NAN = math.nan
@@ -96,6 +100,10 @@ AWKWARD = {
     "simple namespace": lambda x: types.SimpleNamespace(w=[np.full(2, x)]),
     "own ==": lambda x: Holder(w=np.full(2, x)),
     "own == with NaN": lambda x: Holder(best=float("nan"), step=x),
+    "nested leaves": lambda x: Holder(inner=Holder(step=x)),
+    "closure": lambda x: lambda: x,
+    "method": lambda x: Holder(step=x).__eq__,
+    "sequence in C": lambda x: array.array("i", [x]),
     "decimal": lambda x: [decimal.Decimal("NaN"), decimal.Decimal(x)],
     "fraction": lambda x: fractions.Fraction(x, 3),
     "long text": lambda x: "a" * 500 + str(x) + "a" * 500,
@@ -128,9 +136,11 @@ def test_tolerances_are_for_numbers():
         ("long text", "aaaa1aaaa"),
         ("long text", "position 500"),
         ("long bytes", "position 500"),
-        ("dict subclass", "first inside at .tag"),
+        ("records", "first inside at ['b']"),
+        ("mask", "first inside at .mask"),
+        ("closure", "first inside at .x"),
         ("own == with NaN", "first inside at .step"),
-        ("namespace", "first inside at .w"),
+        ("nested leaves", "first inside at .inner.step"),
         ("static", "first inside at .aux[1]"),
     ],
 )
@@ -231,10 +241,41 @@ def test_a_row_has_enough_digits_to_show_the_gap(left, right, text):
 def test_a_private_attribute_counts():
     left, right = Tagged(1), Tagged(1)
     left._hash = 12345
-    assert "first inside at ._hash" in str(pytree.tree_diff(left, right))
+    assert found(left, right) == [("._hash", "missing")]
 
 
 def test_an_attribute_with_no_eq_is_compared_by_its_state_or_is_a_row():
     assert found(Tagged(np.random.default_rng(1)), Tagged(np.random.default_rng(1))) == []
     assert found(Tagged(np.random.default_rng(1)), Tagged(np.random.default_rng(2)))
-    assert found(Tagged(threading.Lock()), Tagged(threading.Lock())) == [("", "unchecked")]
+    assert found(Tagged(threading.Lock()), Tagged(threading.Lock())) == [(".tag", "unchecked")]
+
+
+LARGEST = np.finfo(float).max
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: np.array([x])])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [(math.inf, LARGEST), (-LARGEST, LARGEST), (complex(LARGEST, LARGEST), 0j), (NAN, LARGEST)],
+)
+def test_a_gap_past_the_range_of_floats_is_one_row(wrap, left, right):
+    left, right = (wrap(np.array(side).item()) for side in (left, right))
+    for diff in (pytree.tree_diff(left, right), pytree.tree_diff(right, left, rtol=0.1)):
+        assert [row.largest for row in diff] == [math.inf]
+        assert str(diff).endswith("1 difference: 1 value")
+
+
+@pytest.mark.parametrize("options", [{}, {"atol": 0.01}, {"rtol": 1}])
+def test_a_change_of_dtype_says_how_far_apart_the_values_are(options):
+    left = np.linspace(0.5, 1, 7, dtype="f4")
+    [row] = pytree.tree_diff(left, (left + 0.004).astype("f2"), **options)
+    assert (row.kind, row.count) == ("dtype", 0 if options else 7)
+    assert row.largest == pytest.approx(0.004, abs=3e-4) and "difference 0.004" in repr(row)
+
+
+def test_the_worst_element_is_one_that_exceeds_the_tolerance():
+    left = np.full(300_000, 1000.0)
+    right = left + 5
+    left[-2], right[-2] = 1, 2
+    [row] = pytree.tree_diff(left, right, rtol=0.01)
+    assert (row.count, row.largest) == (1, 1) and "1 at [299998] vs 2" in repr(row)

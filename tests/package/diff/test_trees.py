@@ -2,6 +2,8 @@
 
 import collections
 import copy
+import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -161,3 +163,80 @@ def test_a_long_table_shows_what_matters_most(crowd):
     assert lines[-1] == "... 204 more rows; loop over the diff to see all"
     if crowd == "value":
         assert names[:4] == ["['nan']", "['gone']", "['new']", "['large']"]
+
+
+Record = dataclasses.make_dataclass("Record", ["a", "b"])
+
+
+class Counted:
+    """A leaf that counts how often it is compared."""
+
+    __hash__ = None
+
+    def __init__(self, calls):
+        self.__dict__["_calls"] = calls
+
+    def __eq__(self, other):
+        self._calls.append(1)
+        return True
+
+
+@pytest.mark.parametrize("compare", [pytree.tree_diff, pytree.assert_close])
+@pytest.mark.parametrize("record", [Record, Layer, lambda a, b: {"a": a, "b": b}])
+def test_a_shared_part_is_compared_once(compare, record):
+    calls = []
+
+    def sharing():
+        shared = [Counted(calls) for _ in range(7)]
+        return [record(number, shared) for number in range(300)]
+
+    def doubling():
+        tree = Counted(calls)
+        for _ in range(60):
+            tree = record(tree, tree)
+        return tree
+
+    assert not compare(sharing(), sharing()) and len(calls) == 7
+    assert not compare(doubling(), doubling()) and len(calls) == 8
+
+
+def test_a_shared_part_that_differs_is_listed_in_full_once_below_records():
+    def doubling(record, depth, leaf):
+        for _ in range(depth):
+            leaf = record(leaf, leaf)
+        return leaf
+
+    diff = pytree.tree_diff(doubling(Record, 60, 1), doubling(Record, 60, 2))
+    assert len(diff) == 61 and repr(diff[-1]).endswith("(and 59 more, as above: difference 1)")
+    assert len(pytree.tree_diff(doubling(Layer, 3, 1), doubling(Layer, 3, 2))) == 8
+    with pytest.raises(AssertionError, match="61 differences"):
+        pytree.assert_close(doubling(Layer, 60, 1), doubling(Layer, 60, 2))
+
+
+def test_objects_that_are_not_registered_are_opened():
+    def make(x):
+        return Record(types.SimpleNamespace(w=np.full(2, x)), collections.UserDict(n=x, m=0))
+
+    assert found(make(1), make(1)) == []
+    assert found(make(1), make(2)) == [(".a.w", "value"), (".b['n']", "value")]
+
+
+def test_the_private_setting_of_a_mapping_that_computes_its_items_counts():
+    class Squares(collections.abc.Mapping):
+        def __init__(self, unit):
+            self._unit = unit
+
+        __len__ = lambda self: 2  # noqa: E731
+        __iter__ = lambda self: iter([1, 2])  # noqa: E731
+        __getitem__ = lambda self, key: key**2  # noqa: E731
+
+    assert found(Squares("m"), Squares("m")) == []
+    assert found(Squares("m"), Squares("km")) == [("._unit", "value")]
+
+
+def test_a_tree_that_contains_itself_is_refused():
+    tree = {"a": []}
+    tree["a"].append(tree)
+    for compare in (pytree.tree_diff, pytree.assert_close):
+        with pytest.raises(RecursionError, match=r"cycle: the dict at \['a'\]\[0\]"):
+            compare(tree, copy.deepcopy(tree))
