@@ -1,11 +1,12 @@
 """Reading one place of a tree."""
 
 import re
-from collections import UserDict, UserList, deque
+from collections import UserList, deque
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from .._core.classify import jax_knows
 from .._core.describe import describe
 from .._core.engine.compiling import tracing
 from .._core.engine.errors import add_path
@@ -19,7 +20,7 @@ from .._core.keys import (
     label,
 )
 from .._core.nodes import BUILTINS, IsLeaf, NodeDef
-from .._core.registry import lookup
+from .._core.registry import NODES, lookup
 from .._objects.level import one_level
 from .places import Branches, Finder, Group, Place
 
@@ -56,30 +57,32 @@ def key_get(obj: Any, kp: KeyPath | str) -> Any:
     See Also:
         :func:`tree_update` replaces what stands there, and :func:`load` takes the same as ``at``.
     """
-    if isinstance(kp, str):
-        found = _find(obj, kp)
-        return dict(found) if type(found) is Group else found
-    path: Any = tuple(kp)
+    if type(kp) is not tuple:
+        return _by_name(obj, kp) if isinstance(kp, str) else key_get(obj, tuple(kp))
     depth = 0
-    for key in path:
+    key: Any
+    for key in kp:
         depth += 1
-        kind = type(key)
         try:  # each key's `get` is written out, as a call would double the time
-            if kind is MappingKey:
+            if type(key) is MappingKey:
                 obj = obj[key.key]
                 continue
-            if kind is GetAttrKey:
+            if type(key) is SequenceKey and (type(obj) is list or type(obj) in BUILTINS):
+                obj = obj[key.idx]
+                continue
+            if type(key) is GetAttrKey and (isinstance(obj, tuple) or type(obj) in NODES):
                 obj = getattr(obj, key.name)
                 continue
-            if type(obj) in BUILTINS:
-                obj = obj[key.idx] if kind is SequenceKey else key.get(obj)
+            # A class's own [0] may give a sample in place of a child. JAX's keys are only labels.
+            if type(obj) in BUILTINS or not (hasattr(key, "idx") or jax_knows(type(obj))):
+                obj = key.get(obj)
                 continue
         except Exception:
             pass  # `_child` finds another way, or raises the error again
         try:
-            obj = _child(obj, from_foreign_key(key), is_last=depth == len(path))
+            obj = _child(obj, from_foreign_key(key), is_last=depth == len(kp))
         except Exception as error:
-            add_path(error, path[:depth], "fetching the value")
+            add_path(error, kp[:depth], "fetching the value")
             raise
     return obj
 
@@ -92,8 +95,10 @@ def branches(obj: Any, is_leaf: IsLeaf = None) -> Branches | None:
 
 def _is_indexed_by_key(obj: Any) -> bool:
     """Whether `obj[...]` gives an object's children, and no flatten function says otherwise."""
-    containers = (dict, list, tuple, deque, UserDict, UserList)
-    return isinstance(obj, containers) and type(lookup(type(obj))) is not NodeDef
+    cls = type(obj)
+    if not isinstance(obj, (list, tuple, deque, UserList, Mapping)):
+        return False
+    return cls in BUILTINS or not (type(lookup(cls)) is NodeDef or jax_knows(cls))
 
 
 def _child(obj: Any, key: Any, is_last: bool) -> Any:
@@ -142,7 +147,7 @@ class _QuickFinder(Finder):
         return [MappingKey(key) for key in keys], [node[key] for key in keys]
 
 
-def _find(tree: Any, name: str) -> Any:
+def _by_name(tree: Any, name: str) -> Any:
     if not tracing():  # a trace cannot follow the regular expressions
         found = _QuickFinder(tree, finds_groups=False).search(name)
         if isinstance(found, Place):
@@ -150,4 +155,5 @@ def _find(tree: Any, name: str) -> Any:
         found = _QuickFinder(tree, finds_groups=True).search(name)
         if isinstance(found, Group) and found:
             return {rest: place.node for rest, place in found.items()}
-    return Finder(tree, branches).find(name)
+    value = Finder(tree, branches).find(name)
+    return dict(value) if type(value) is Group else value

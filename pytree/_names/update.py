@@ -59,7 +59,7 @@ def tree_update(
         if place in values:
             return values[place]
         is_ancestor = place in ancestors
-        level = one_level(obj) if is_ancestor or definition(obj, is_leaf) else None
+        level = one_level(obj, memo=memo) if is_ancestor or definition(obj, is_leaf) else None
         if level is None:
             return obj
         children = []

@@ -1,5 +1,7 @@
 """Names lead into other libraries' objects, with nothing registered or shared."""
 
+import warnings
+
 import equinox
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,7 @@ from flax import nnx
 from helpers import run_python
 
 import pytree
+from pytree._core.keys import from_foreign_key
 
 
 def test_a_tokenizers_batch():
@@ -28,12 +31,14 @@ def test_torchs_own_key_paths():
 
 
 def equinox_and_nnx_need_no_sharing():
+    warnings.simplefilter("error")  # nnx warns of a Param's .value, which is its child's name
     mlp = equinox.nn.MLP(2, 1, 3, 1, key=jax.random.key(0))
     linear = nnx.Linear(2, 3, rngs=nnx.Rngs(0))
     for tree in (mlp, linear, nnx.state(linear), nnx.Sequential(linear, nnx.relu)):
         assert not pytree.is_registered(type(tree))
         for path, leaf in jax.tree.leaves_with_path(tree):
-            for name in (path, pytree.keystr(path, simple=True, separator=".")):
+            ours = tuple(map(from_foreign_key, path))
+            for name in (path, ours, pytree.keystr(path, simple=True, separator=".")):
                 assert pytree.key_get(tree, name) is leaf
                 new = pytree.tree_update(tree, {name: 7})
                 assert jax.tree.structure(new) == jax.tree.structure(tree)
@@ -50,3 +55,15 @@ def test_equinox_and_nnx_need_no_sharing():
     # Sharing cannot be undone, and other tests of this process turn it on.
     name = "equinox_and_nnx_need_no_sharing"
     assert run_python(f"from {__name__} import {name}; {name}(); print('done')") == "done"
+
+
+def test_every_kind_of_name_compiles_into_one_graph():
+    def swap(tree):
+        layer = pytree.key_get(tree, "state.fc")
+        updates = {"state.fc": {"w": layer["b"], "b": pytree.key_get(tree, "['xs'][1]") + 1}}
+        return pytree.tree_update(tree, updates | {(pytree.MappingKey("xs"),): layer["w"]})
+
+    tree = {"state": {"fc.w": torch.rand(2), "fc.b": torch.rand(3)}, "xs": [0, torch.rand(4)]}
+    torch.compiler.reset()
+    compiled = torch.compile(swap, fullgraph=True, backend="eager")
+    assert not pytree.tree_diff(compiled(tree), swap(tree))
