@@ -1,11 +1,10 @@
-"""Finding what a leaf hides, and the one thing to do about it. Summary, diff and save all ask."""
+"""Finding what a leaf hides, and the one thing to do about it. The summary and errors ask."""
 
 import dataclasses
 import inspect
 import io
 from collections.abc import Iterator, MappingView
-from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._core.classify import is_array, is_code, is_value, jax_knows
 from .._core.instances import attributes, held_values, is_reachable
@@ -13,51 +12,37 @@ from .._core.registry import LEAVES, SOURCES, lookup
 from .._objects.level import can_open
 from .._text import SCALARS, class_name, name_of
 
-# Whether each object holds an array, by id. The object is kept, so that its id is not used again.
-Known: TypeAlias = dict[int, tuple[Any, bool]]
-
 _MAX_OBJECTS = 100_000  # in one search: a reference may lead to a whole data set
 _MAX_CALLS = 12  # in one sentence
 
 
-def _parts(obj: Any) -> list[Any]:
-    """What an object holds now. Unlike `one_level`, this sees into any object and reads no file."""
-    if is_code(obj) or is_array(obj):
-        return []
-    return list(obj) if isinstance(obj, MappingView) else held_values(obj)
+def _ways_to_arrays(leaf: Any, array_free: dict[int, Any]) -> Iterator[list[Any]]:
+    """For each array inside a leaf, the objects above it that no earlier way went through.
 
-
-def holds_array(value: Any, known: Known) -> bool:
-    """Whether a value is an array or has one inside. One `known` keeps many questions linear."""
-    stack = [value]
-    reached: dict[int, tuple[Any, Any]] = {id(value): (value, None)}  # each with its parent
-    for _ in range(_MAX_OBJECTS):
-        if not stack:
-            break
-        obj = stack.pop()
-        _, answer = known.get(id(obj), (obj, None))
-        if answer or is_array(obj):
-            while obj is not None:
-                known[id(obj)] = obj, True
-                _, obj = reached[id(obj)]
-            return True
-        for part in _parts(obj) if answer is None else ():
-            if id(part) not in reached:
-                reached[id(part)] = part, obj
-                stack.append(part)
-    known.update({number: (obj, False) for number, (obj, _) in reached.items()})
-    return False
+    Unlike `one_level`, this sees into any object's attributes. A caller that stops at the first
+    way may pass the same `array_free` again, so that what many leaves share is searched once.
+    """
+    queue = [leaf]
+    parents: dict[int, Any] = {id(leaf): None}
+    for obj in queue:
+        if is_array(obj):
+            way = [obj]
+            while (above := parents[id(way[-1])]) is not None:
+                parents[id(way[-1])] = None
+                way.append(above)
+            yield way[:0:-1]
+        elif len(queue) < _MAX_OBJECTS and not is_code(obj):
+            parts: Any = obj if isinstance(obj, MappingView) else held_values(obj)
+            for part in parts:
+                if id(part) not in parents and id(part) not in array_free:
+                    parents[id(part)] = obj
+                    queue.append(part)
+    array_free.update({id(obj): obj for obj in queue})
 
 
 def holders(leaf: Any) -> list[Any]:
     """The objects on the way from a leaf to the arrays in it, outermost first."""
-    known: Known = {}
-    queue, found = [leaf], {}
-    for obj in islice(queue, _MAX_OBJECTS):
-        if id(obj) not in found and not is_array(obj) and holds_array(obj, known):
-            found[id(obj)] = obj
-            queue += _parts(obj)
-    return list(found.values())
+    return [obj for way in _ways_to_arrays(leaf, {}) for obj in way]
 
 
 def _needs_sharing(cls: type) -> bool:
@@ -72,12 +57,14 @@ def _is_iterator(value: Any) -> bool:
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
-def hides(leaf: Any, known: Known) -> bool:
+def hides(leaf: Any, array_free: dict[int, Any]) -> bool:
     """Whether a map would pass over something in a leaf that it was probably meant for."""
     cls = type(leaf)
     if cls in SCALARS or is_array(leaf) or cls in LEAVES or lookup(cls) is not None:
         return False
-    return can_open(cls) or _has_state_dict(leaf) or _is_iterator(leaf) or holds_array(leaf, known)
+    if can_open(cls) or _has_state_dict(leaf) or _is_iterator(leaf):
+        return True
+    return any(_ways_to_arrays(leaf, array_free))
 
 
 def _is_plain_dataclass(obj: Any) -> bool:
@@ -113,9 +100,8 @@ def advice(leaf: Any) -> str:
     has_state = has_content or (attributes(leaf) and not is_value(leaf))
     if not (has_state and _registering_call(leaf)):
         return f"Call pytree.register_leaf({name_of(cls)}, to_tree=..., from_tree=...)."
-    examples = {type(obj): obj for obj in (leaf, *inside)}
-    closed = [obj for kind, obj in examples.items() if not (lookup(kind) or kind in LEAVES)]
-    calls = dict.fromkeys(filter(None, map(_registering_call, closed or [leaf])))
+    closed = {type(x): x for x in inside if lookup(type(x)) is None and type(x) not in LEAVES}
+    calls = dict.fromkeys(filter(None, map(_registering_call, ({cls: leaf} | closed).values())))
     return f"Call {'; '.join(list(calls)[:_MAX_CALLS])}."
 
 

@@ -1,19 +1,20 @@
 """A tree or a spec as a picture: a Mermaid flowchart for notebooks, and text for terminals."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .._core.engine.errors import add_path
 from .._core.engine.spec_text import constant_text, settings
-from .._core.keys import KeyPath, MappingKey, label
-from .._core.nodes import BUILTINS, IsLeaf, Node, type_name
+from .._core.keys import KeyPath, MappingKey, label, positions
+from .._core.nodes import IsLeaf, Node, type_name
 from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec, is_torch_spec
 from .._objects.level import one_level
 from .._text import class_name, clip, printable
-from .printer import first_items, one_line
+from .printer import one_line
 
 # A box's text, its first keys and children, and how many children it has: None for a leaf.
 _Contents: TypeAlias = tuple[str, Sequence[Any], Sequence[Any], int | None]
@@ -51,9 +52,10 @@ def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
     if level is None:
         return one_line(obj), (), (), None
     title = _title(level.node) if level.is_registered else f"<{class_name(obj)}>"
-    if type(obj) in BUILTINS:
-        return title, *first_items(obj, _MAX_CHILDREN)
-    return title, level.keys[:_MAX_CHILDREN], level.children[:_MAX_CHILDREN], len(level.children)
+    children = level.children[:_MAX_CHILDREN]
+    # A replay buffer's million keys would take long to make.
+    keys = positions(len(children)) if type(obj) in (list, tuple, deque) else level.keys
+    return title, keys[:_MAX_CHILDREN], children, len(level.children)
 
 
 def _key_text(key: Any) -> str:

@@ -1,39 +1,51 @@
 """The printer: trees as text that wraps to a width."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any, TextIO, TypeAlias
 
 from .._arrays import info
 from .._core.classify import is_array, is_container_class
 from .._core.describe import brackets, describe, key_prefix, own_text
-from .._core.keys import GetAttrKey, MappingKey, positions
-from .._core.nodes import BUILTINS, MAX_DEPTH, IsLeaf, Options, PrettyFn, PyTree
+from .._core.flatten import tree_leaves
+from .._core.keys import GetAttrKey, MappingKey
+from .._core.nodes import BUILTINS, MAX_DEPTH, IsLeaf, Options, PyTree
 from .._core.registry import LEAVES, lookup
 from .._objects.containers import ContainerDef
 from .._objects.level import Level, one_level
 from .._objects.walk import Visit, walk
 from .._text import SCALARS, class_name, clip, error_needing_path, printable_lines
 
-_Shown: TypeAlias = tuple[Sequence[Any], Sequence[Any], int]  # keys, values, and how many in all
+# A container's brackets, how many children it has, and each shown one's key, label and value.
+_Layout: TypeAlias = tuple[str, str, int, list[tuple[Any, str, Any]]]
 
-_INDENT = "  "
 _MAX_INDENTS = 32  # past this, a deep tree's text would grow with the square of its depth
 _MAX_TEXT = 200
 
 
-def first_items(obj: Any, limit: int | None) -> _Shown:
-    """The start of a built-in container, in a time that does not grow with the rest of it."""
-    if isinstance(obj, dict):
-        keys = list(islice(obj, limit))
-        return [MappingKey(key) for key in keys], [obj[key] for key in keys], len(obj)
-    values = list(islice(obj, limit))
-    return positions(len(values)), values, len(obj)
+def _builtin_layout(obj: Any, limit: int | None) -> _Layout:
+    """The common case, quickly: a position stands for each key, and the rest is never read."""
+    cls, size = type(obj), len(obj)
+    setting = obj.maxlen if cls is deque else obj.default_factory if cls is defaultdict else None
+    opening, closing = brackets(cls, size, (), setting)
+    if not isinstance(obj, dict):
+        return opening, closing, size, [(n, "", x) for n, x in enumerate(islice(obj, limit))]
+    children: list[Any] = []
+    for key, child in islice(obj.items(), limit):
+        label = f"{key!r}: " if type(key) is str else key_prefix(MappingKey(key))
+        children.append((len(children), label, child))
+    return opening, closing, size, children
 
 
-def _call_hook(obj: Any, pretty_fn: PrettyFn) -> _Shown | str:
-    shown = pretty_fn(obj)
+def _layout(obj: Any, keys: Any, values: list[Any], limit: int | None) -> _Layout:
+    opening, closing = brackets(type(obj), len(values), keys)
+    children = [(key, key_prefix(key), x) for key, x in zip(keys[:limit], values, strict=False)]
+    return opening, closing, len(values), children
+
+
+def _hook_layout(obj: Any, shown: Any, limit: int | None) -> _Layout | str:
+    """What a `pretty_fn` asked for."""
     if isinstance(shown, str):
         return printable_lines(shown)
     if not isinstance(shown, Mapping):
@@ -41,13 +53,11 @@ def _call_hook(obj: Any, pretty_fn: PrettyFn) -> _Shown | str:
             f"The pretty_fn of {class_name(obj)} must return a str or a mapping, "
             f"not {describe(shown)}."
         )
-    return [GetAttrKey(str(name)) for name in shown], list(shown.values()), len(shown)
+    return _layout(obj, [GetAttrKey(str(name)) for name in shown], list(shown.values()), limit)
 
 
-def _brackets(obj: Any, size: int, keys: Sequence[Any]) -> tuple[str, str]:
-    cls = type(obj)
-    setting = obj.maxlen if cls is deque else obj.default_factory if cls is defaultdict else None
-    return brackets(cls, size, keys, setting)
+def _short_text(obj: Any) -> str:
+    return clip(own_text(obj), _MAX_TEXT)
 
 
 def _cycle_text(path: list[Any], obj: Any, prefix: str) -> str:
@@ -55,7 +65,7 @@ def _cycle_text(path: list[Any], obj: Any, prefix: str) -> str:
 
 
 class _Printer:
-    """Writes the lines of a tree. Each ends with a comma, or opens a container."""
+    """Writes values within the limits of one call."""
 
     def __init__(
         self, width: int, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
@@ -64,64 +74,60 @@ class _Printer:
         self.max_children = max_children
         self.max_depth = max_depth
         self.is_leaf = is_leaf
-        self.lines: list[str] = []
+        self.leaf_text = own_text if max_children is None else _short_text
 
-    def _repr(self, obj: Any) -> str:
-        return own_text(obj) if self.max_children is None else clip(own_text(obj), _MAX_TEXT)
-
-    def _open(self, obj: Any) -> tuple[_Shown | str, bool]:
-        """What to show of a container, or the text of any other value; and whether it is a leaf."""
+    def _open(self, obj: Any, limit: int | None) -> _Layout | str:
+        """How to write a container, or the text of any other value."""
         cls = type(obj)
         nodedef = lookup(cls)
         definition = nodedef or LEAVES.get(cls)
         if definition is not None and definition.pretty is not None:
-            return _call_hook(obj, definition.pretty), False
-        is_leaf = nodedef is None or (self.is_leaf is not None and self.is_leaf(obj))
+            return _hook_layout(obj, definition.pretty(obj), limit)
         if cls in BUILTINS:
-            return first_items(obj, self.max_children), is_leaf
-        if nodedef is None and is_array(obj):
-            return info.array_text(obj), is_leaf
-        level = None if nodedef is not None and nodedef.constant else one_level(obj)
-        if level is None and is_container_class(cls):
-            # It is a constant or a registered leaf, whose repr would print the arrays inside.
-            level = Level(obj, ContainerDef(cls, Options()), is_registered=False)
-        if level is None:
-            return self._repr(obj), is_leaf
-        keys, values = level.fields()
-        return (keys, values, len(values)), is_leaf
+            layout = _builtin_layout(obj, limit)
+        elif nodedef is None and is_array(obj):
+            return info.array_text(obj)
+        elif not (nodedef and nodedef.constant) and (level := one_level(obj)):
+            layout = _layout(obj, *level.fields(), limit)
+        elif is_container_class(cls):  # a constant or a registered leaf, whose repr prints arrays
+            layout = _layout(obj, *Level(obj, ContainerDef(cls, Options()), False).fields(), limit)
+        else:
+            return self.leaf_text(obj)
+        if nodedef is None or (self.is_leaf is not None and self.is_leaf(obj)):
+            opening, closing, size, children = layout
+            return f"<{opening}", f"{closing}>", size, children
+        return layout
 
-    def visit(self, path: list[Any], obj: Any, prefix: str) -> Visit[str | None]:
-        """Return a value's text. If it needs a line for each child, add those and return None."""
-        shown, is_leaf = self._open(obj)
-        if isinstance(shown, str):
-            return prefix + shown
-        (keys, values, size), depth, lines = shown, len(path), self.lines
-        opening, closing = _brackets(obj, size, keys)
-        opening, closing = (f"<{opening}", f"{closing}>") if is_leaf else (opening, closing)
-        indent, inner = (_INDENT * min(level, _MAX_INDENTS) for level in (depth, depth + 1))
-        # Whether it fits is known only at the end, so each child first gets a line of its own.
-        start = len(lines)
-        lines.append(indent + prefix + opening)
-        texts = []
-        limit = 0 if depth == self.max_depth else self.max_children
-        for key, child in islice(zip(keys, values, strict=True), limit):
-            if type(child) in SCALARS and depth < MAX_DEPTH:
-                text = key_prefix(key) + self._repr(child)
+    def visit(self, path: list[Any], obj: Any, prefix: str) -> Visit[Any]:
+        """Return a value's text, or a list of its pieces if it needs a line for each child.
+
+        Pieces stay in nested lists, since to join them at every level would take quadratic time.
+        """
+        depth = len(path)
+        layout = self._open(obj, 0 if depth == self.max_depth else self.max_children)
+        if isinstance(layout, str):
+            return prefix + layout
+        opening, closing, size, children = layout
+        texts, is_flat = [], True
+        for key, label, child in children:
+            if type(child) in SCALARS and depth < MAX_DEPTH:  # at the limit, the walk must refuse
+                texts.append(label + self.leaf_text(child))
             else:
-                text = yield key, child, key_prefix(key)
-            if text is not None:
-                lines.append(inner + text.replace("\n", "\n" + inner) + ",")
-            texts.append("\n" if text is None else text)
+                texts.append((yield key, child, label))
+                is_flat = is_flat and type(texts[-1]) is str
         if len(texts) < size:
             texts.append(f"... {size - len(texts):,} more")
-            lines.append(f"{inner}{texts[-1]},")
-        line = f"{prefix}{opening}{', '.join(texts)}{closing}"
-        room = self.width - len(indent) - bool(depth)  # the root has no comma
-        if not texts or (len(line) <= room and "\n" not in line):
-            del lines[start:]
-            return line
-        lines.append(f"{indent}{closing.lstrip(',')},")
-        return None
+        indent = "  " * (depth if depth < _MAX_INDENTS else _MAX_INDENTS)
+        if is_flat:
+            line = f"{prefix}{opening}{', '.join(texts)}{closing}"
+            room = self.width - len(indent) - (depth > 0)  # the root has no comma
+            if not texts or (len(line) <= room and "\n" not in line):
+                return line
+        inner = "\n" + "  " * min(depth + 1, _MAX_INDENTS)
+        pieces: list[Any] = [prefix, opening]
+        for text in texts:
+            pieces += inner, text.replace("\n", inner) if type(text) is str else text, ","
+        return [*pieces, "\n", indent, closing.lstrip(",")]
 
 
 def tree_pformat(
@@ -166,7 +172,7 @@ def tree_pformat(
             raise ValueError(f"{name} cannot be negative, but is {limit}.")
     printer = _Printer(width, max_children, max_depth, is_leaf)
     text = walk(printer.visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
-    return "\n".join(printer.lines).removesuffix(",") if text is None else text
+    return "".join(tree_leaves(text))
 
 
 def tree_pprint(

@@ -9,10 +9,10 @@ from .._core.classify import is_array
 from .._core.keys import MappingKey, dotted, keystr, shortened, where
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import lookup
-from .._objects.level import Level, one_level
+from .._objects.level import Memo, has_array, one_level
 from .._objects.walk import Visit, walk
 from .._text import class_name, clip, count, short_dtype
-from .advice import Known, advice, hides, holds_array
+from .advice import advice, hides
 from .printer import one_line
 from .table import MAX_ROWS, Table
 
@@ -110,14 +110,18 @@ class _Summarizer:
         self.total = _Row((), is_group=True)
         self.owners: dict[Hashable, _Row] = {}  # the first row to have each array's elements
         self.notes: dict[type, str] = {}
-        self.known: Known = {}
+        self.memo = Memo()
+        self.array_free: dict[int, Any] = {}
 
     def visit(
         self, path: list[Any], obj: Any, depth: int, group: _Row | None, is_mapped: bool
     ) -> Visit[None]:
         """`depth` more levels get rows of their own. `is_mapped` if tree_map reaches the value."""
         is_node = is_mapped and lookup(type(obj)) is not None
-        level = self._open(obj, is_node)
+        is_leaf = self.is_leaf is not None and self.is_leaf(obj)
+        # Beyond tree_map's reach, a config or a list of token ids says more as one row.
+        opens = not is_leaf and (is_node or has_array(obj, self.memo))
+        level = one_level(obj, memo=self.memo) if opens else None
         if level is None:
             self._add_leaf(group or self._add_row(path, is_group=False), obj, path)
             return
@@ -136,12 +140,6 @@ class _Summarizer:
                 groups[head] = row
             yield key, child, depth - len(parts), row, is_node
 
-    def _open(self, obj: Any, is_node: bool) -> Level | None:
-        if self.is_leaf is not None and self.is_leaf(obj):
-            return None
-        # Beyond tree_map's reach, a config or a list of token ids says more as one row.
-        return one_level(obj) if is_node or holds_array(obj, self.known) else None
-
     def _add_row(self, path: list[Any], is_group: bool) -> _Row:
         self.rows.append(_Row(path, is_group))
         return self.rows[-1]
@@ -156,7 +154,7 @@ class _Summarizer:
         self.total.leaves += 1
         if is_array(leaf) or info.is_numpy_scalar(leaf):
             self._add_array(row, leaf)
-        elif hides(leaf, self.known):
+        elif hides(leaf, self.array_free):
             row.note = "hides content"
             self._advise(leaf, path, "is a leaf, so it hides its content")
 
@@ -177,7 +175,7 @@ class _Summarizer:
 def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = None) -> Summary:
     """Return a table of the shape, dtype, elements and bytes at each path. No data is read.
 
-    Anything with a shape and a dtype is counted, also inside a mapping, sequence or record that is
+    Every array is counted, and what stands for one, also in a mapping, sequence or record that is
     not registered, or one of JAX's containers. Whatever ``tree_map`` would pass over although it
     holds arrays is named under the table, with the line that opens it. That includes a cache, a
     module and a generator, whose arrays are not counted.
