@@ -61,13 +61,15 @@ if _typing.TYPE_CHECKING:
     from ._arrays.stored import StoredArray
     from ._batches.indexing import tree_index, tree_unstack
     from ._batches.stacking import tree_stack
-    from ._checkpoint.api import load, load_lazy, save
+    from ._checkpoint.lazy import load_lazy
+    from ._checkpoint.load import load
+    from ._checkpoint.save import save
     from ._classes.containers import register_container
     from ._classes.dataclasses import dataclass, field, register_dataclass
     from ._classes.methods import PyTreeNode, register_pytree_node_class
     from ._diff.api import assert_close, tree_diff
     from ._diff.result import Diff, Difference
-    from ._json.api import treespec_dumps, treespec_loads
+    from ._json.specs import treespec_dumps, treespec_loads
     from ._names.dotted import tree_from_dict, tree_to_dict
     from ._names.get import key_get
     from ._names.update import tree_update
@@ -84,13 +86,15 @@ _TOOLS = {
     "_arrays.stored": ["StoredArray"],
     "_batches.indexing": ["tree_index", "tree_unstack"],
     "_batches.stacking": ["tree_stack"],
-    "_checkpoint.api": ["load", "load_lazy", "save"],
+    "_checkpoint.lazy": ["load_lazy"],
+    "_checkpoint.load": ["load"],
+    "_checkpoint.save": ["save"],
     "_classes.containers": ["register_container"],
     "_classes.dataclasses": ["dataclass", "field", "register_dataclass"],
     "_classes.methods": ["PyTreeNode", "register_pytree_node_class"],
     "_diff.api": ["assert_close", "tree_diff"],
     "_diff.result": ["Diff", "Difference"],
-    "_json.api": ["treespec_dumps", "treespec_loads"],
+    "_json.specs": ["treespec_dumps", "treespec_loads"],
     "_names.dotted": ["tree_from_dict", "tree_to_dict"],
     "_names.get": ["key_get"],
     "_names.update": ["tree_update"],

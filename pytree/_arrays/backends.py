@@ -5,13 +5,26 @@
 
 import ctypes
 import importlib
+import inspect
 import sys
 from typing import Any, NamedTuple
 
+from .._core.classify import loaded
 from .._text import class_name, error_needing_path
-from . import info, memory
+from . import info
 from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
-from .libraries import loaded, require_recent
+from .libraries import require_recent
+
+_NO_DATA = (
+    "A meta, fake, traced or not yet initialised array has no data. Give it values on a real "
+    "device, outside any transform."
+)
+_NO_MEMORY = (
+    "Tensors have no memory of their own here, as under torch.func's transforms and "
+    "FakeTensorMode. Do this outside them."
+)
+# Text of width 0 takes no room in a file, so nothing else bounds the work that it can cause.
+MAX_EMPTY_ELEMENTS = 1_000_000
 
 
 class Traits(NamedTuple):
@@ -30,15 +43,9 @@ class Target(NamedTuple):
     """What a loaded array is to be, and where."""
 
     traits: Traits
-    device: Any = None
+    device: Any = None  # for a DTensor, its mesh
     subclass: type | None = None
-
-
-class _Distribution(NamedTuple):
-    """Where a DTensor is, in place of a device."""
-
-    mesh: Any
-    placements: tuple[Any, ...]
+    placements: tuple[Any, ...] = ()  # of a DTensor
 
 
 def is_jax_device(device: Any) -> bool:
@@ -48,7 +55,7 @@ def is_jax_device(device: Any) -> bool:
 
 def own_bytes(tensor: Any) -> memoryview | None:
     """A tensor's memory, if that is just its elements. The only place where an address is used."""
-    address = memory.owned_address(tensor)
+    address = info.owned_address(tensor)
     if address is None:
         return None
     # Through ctypes, because .numpy() would make the tensor unable to be resized ever after.
@@ -58,12 +65,9 @@ def own_bytes(tensor: Any) -> memoryview | None:
 
 
 def _require_own_bytes(tensor: Any) -> memoryview:
-    block = own_bytes(tensor)
+    block = own_bytes(tensor) if tensor.numel() else memoryview(bytearray())
     if block is None:
-        raise error_needing_path(
-            "Tensors have no memory of their own here, as under torch.func's transforms and "
-            "FakeTensorMode. Do this outside them."
-        )
+        raise error_needing_path(_NO_MEMORY)
     return block
 
 
@@ -79,34 +83,30 @@ def _subclass_error(array: Any) -> Exception:
 class Backend:
     """The operations of one library. These are NumPy's, which the others build on."""
 
-    def class_name(self, traits: Traits) -> str:
-        """The name of the class of such an array."""
-        return "numpy.ndarray"
+    dtype = staticmethod(numpy_dtype)
 
     def traits(self, array: Any) -> Traits:
-        """The traits of an array that has values. One that cannot be stored is refused."""
+        """The traits of an array that can be stored. Any other is refused."""
         if type(array) not in (loaded("numpy", "ndarray"), loaded("numpy", "memmap")):
             raise _subclass_error(array)
+        if array.itemsize == 0 and array.size > MAX_EMPTY_ELEMENTS:
+            raise error_needing_path(f"So many elements of {array.dtype} cannot be stored.")
         dtype, big_endian = numpy_dtype_name(array.dtype)
         return Traits("numpy", dtype, big_endian=big_endian)
+
+    def raw_shape(self, array: Any) -> tuple[tuple[int, ...], int]:
+        """The shape of what `to_bytes` gives, and the bytes in each element."""
+        return tuple(array.shape), array.dtype.itemsize
 
     def attributes(self, array: Any) -> dict[str, Any]:
         """What a program has set on an array."""
         return {}
 
-    def hooks(self, array: Any) -> list[str]:
-        """The names under which the library keeps an array's hooks, if it has any."""
-        return []
-
     def to_bytes(self, array: Any) -> memoryview:
-        """The elements of an array that has some, little-endian and in row-major order."""
+        """The elements, little-endian and row-major. They are copied only if they are not so."""
         dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
-        array = importlib.import_module("numpy").asarray(array, dtype, order="C")
-        return memoryview(unpadded(array).reshape(-1).view("uint8"))
-
-    def dtype(self, name: str) -> Any:
-        """The dtype of that name."""
-        return numpy_dtype(name)
+        array = unpadded(importlib.import_module("numpy").asarray(array, dtype, order="C"))
+        return memoryview(array.reshape(-1).view("uint8") if array.nbytes else bytearray())
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> tuple[Any, memoryview]:
         """A new array on the host, and the bytes to write its elements to."""
@@ -115,9 +115,7 @@ class Backend:
 
     def place(self, array: Any, target: Target) -> Any:
         """What `allocate` gave, once it is filled, as the library's own array on its device."""
-        if target.traits.big_endian:
-            return array.astype(numpy_dtype(target.traits.dtype, big_endian=True))
-        return array
+        return array.astype(numpy_dtype(target.traits.dtype, target.traits.big_endian), copy=False)
 
     def wrap(self, array: Any, target: Target, already_returned: bool) -> Any:
         """What `place` gave, as an object of the right class on the same memory."""
@@ -127,17 +125,19 @@ class Backend:
         """What a template's array asks for. A ValueError says why it cannot be had."""
         if type(template) not in (loaded("numpy", "ndarray"), loaded("numpy", "memmap")):
             raise ValueError(f"a {class_name(template)} cannot be filled, but a plain array can")
-        dtype, big_endian = numpy_dtype_name(template.dtype)
-        return Target(Traits("numpy", dtype, big_endian=big_endian))
+        return Target(self.traits(template))
 
 
 class _Torch(Backend):
-    def class_name(self, traits: Traits) -> str:
-        return "torch.nn.Parameter" if traits.parameter else "torch.Tensor"
+    dtype = staticmethod(torch_dtype)
 
     def traits(self, array: Any) -> Traits:
         require_recent("torch", "Saving a tensor")
         torch = sys.modules["torch"]
+        if not info.has_values(array):
+            raise error_needing_path(_NO_DATA)
+        if type(array) not in (torch.Tensor, torch.nn.Parameter):
+            raise _subclass_error(array)
         for is_unfit, kind, fix in (
             (array.is_nested, "nested", "unbind"),
             (array.is_quantized, "quantized", "dequantize"),
@@ -145,48 +145,41 @@ class _Torch(Backend):
         ):
             if is_unfit:
                 raise error_needing_path(f"A {kind} tensor cannot be stored. Use .{fix}().")
-        if type(array) not in (torch.Tensor, torch.nn.Parameter):
-            raise _subclass_error(array)
-        memory.refuse_freed(array)
-        is_parameter = type(array) is torch.nn.Parameter
-        return Traits("torch", info.dtype_name(array), is_parameter, array.requires_grad)
+        info.refuse_freed(array)
+        dtype = str(array.dtype).removeprefix("torch.")
+        return Traits("torch", dtype, type(array) is torch.nn.Parameter, array.requires_grad)
 
     def attributes(self, array: Any) -> dict[str, Any]:
         # Those of a fake, lazy or distributed tensor are its class's own bookkeeping.
-        if memory.is_wrapper(array) or info.is_uninitialised(array):
+        if info.is_wrapper(array) or info.is_uninitialised(array):
             return {}
         return dict(vars(array))
 
-    def hooks(self, array: Any) -> list[str]:
-        names = ("_backward_hooks", "_post_accumulate_grad_hooks")
-        return [name for name in names if getattr(array, name, None)]
-
     def to_bytes(self, array: Any) -> memoryview:
-        block = own_bytes(array.detach())
-        if block is not None:
+        if block := own_bytes(array.detach()):
             return block
         tensor = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
         plain = sys.modules["torch"].Tensor
-        if type(tensor) is not plain:
-            tensor = tensor.as_subclass(plain)
+        tensor = tensor if type(tensor) is plain else tensor.as_subclass(plain)
         return own_bytes(tensor) or _require_own_bytes(tensor.clone())
 
-    def dtype(self, name: str) -> Any:
-        if name.startswith("q"):  # its scale would be missing
-            raise ValueError(f"a tensor of the quantized dtype {name} cannot be loaded")
-        return torch_dtype(name)
-
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> tuple[Any, memoryview]:
+        if str(dtype).startswith("torch.q"):  # its scale would be missing
+            raise ValueError(f"a tensor of the quantized dtype {dtype} cannot be loaded")
         tensor = sys.modules["torch"].empty(shape, dtype=dtype, device="cpu")
-        return tensor, _require_own_bytes(tensor) if tensor.numel() else memoryview(bytearray())
+        return tensor, _require_own_bytes(tensor)
 
     def place(self, array: Any, target: Target) -> Any:
-        device = target.device
-        if isinstance(device, _Distribution):
+        if target.placements:
             # Each process has read the whole tensor, so it takes its part with no communication.
+            # Before torch 2.10 that part is a view, which would keep the whole alive.
             distribute = sys.modules["torch.distributed.tensor"].distribute_tensor
-            return distribute(array, device.mesh, device.placements, src_data_rank=None)
-        return array if device is None or is_jax_device(device) else array.to(device)
+            return distribute(array, target.device, target.placements, src_data_rank=None).clone()
+        return (
+            array
+            if target.device is None or is_jax_device(target.device)
+            else array.to(target.device)
+        )
 
     def wrap(self, array: Any, target: Target, already_returned: bool) -> Any:
         torch = sys.modules["torch"]
@@ -207,36 +200,49 @@ class _Torch(Backend):
             raise ValueError("a sparse, nested or quantized tensor cannot be filled")
         is_parameter = isinstance(template, torch.nn.Parameter)
         traits = Traits("torch", info.dtype_name(template), is_parameter, template.requires_grad)
-        if isinstance(template, loaded("torch.distributed.tensor", "DTensor")):
-            if any(placement.is_partial() for placement in template.placements):
-                raise ValueError("a DTensor of partial sums cannot be filled")
-            return Target(traits, _Distribution(template.device_mesh, tuple(template.placements)))
-        has_values = memory.has_values(template)
-        if device is None or is_jax_device(device):
-            device = template.device if has_values else None
+        device = None if is_jax_device(device) else device
+        if class_name(template) == "DTensor":  # its module has moved between releases
+            self._check_distributed(template, device)
+            return Target(traits, template.device_mesh, None, tuple(template.placements))
+        if device is None and info.has_values(template):
+            device = template.device
         is_fake = isinstance(template, loaded("torch._subclasses.fake_tensor", "FakeTensor"))
         is_plain = type(template) in (torch.Tensor, torch.nn.Parameter)
         if is_plain or is_fake or info.is_uninitialised(template):
             return Target(traits, device)
-        if memory.is_wrapper(template):
+        if info.is_wrapper(template):
             raise ValueError(f"a {class_name(template)} cannot be filled, but a plain tensor can")
         return Target(traits, device, type(template))
 
+    def _check_distributed(self, template: Any, device: Any) -> None:
+        torch = sys.modules["torch"]
+        distribute = loaded("torch.distributed.tensor", "distribute_tensor")
+        if not distribute or "src_data_rank" not in inspect.signature(distribute).parameters:
+            raise ValueError(f"a DTensor needs torch 2.7 or newer, but this is {torch.__version__}")
+        if any(placement.is_partial() for placement in template.placements):
+            raise ValueError("a DTensor of partial sums cannot be filled")
+        own = torch.device(template.device_mesh.device_type), template.device
+        if device is not None and torch.device(device) not in own:
+            raise ValueError(f"a DTensor goes where its mesh is, so leave out device={device!r}")
+
 
 class _Jax(Backend):
-    def class_name(self, traits: Traits) -> str:
-        return "jax.Array"
-
     def traits(self, array: Any) -> Traits:
+        if info.is_tracer(array):
+            raise error_needing_path(_NO_DATA)
         if info.is_key(array):
             return Traits("jax", "uint32", key=str(sys.modules["jax"].random.key_impl(array)))
         dtype, _ = numpy_dtype_name(array.dtype)
         return Traits("jax", dtype, weak_type=getattr(array, "weak_type", False))
 
+    def raw_shape(self, array: Any) -> tuple[tuple[int, ...], int]:
+        jax = sys.modules["jax"]
+        is_key = info.is_key(array)
+        return super().raw_shape(jax.eval_shape(jax.random.key_data, array) if is_key else array)
+
     def to_bytes(self, array: Any) -> memoryview:
-        if info.is_key(array):
-            array = sys.modules["jax"].random.key_data(array)
-        return super().to_bytes(array)
+        jax = sys.modules["jax"]
+        return super().to_bytes(jax.random.key_data(array) if info.is_key(array) else array)
 
     def place(self, array: Any, target: Target) -> Any:
         jax = importlib.import_module("jax")
@@ -254,8 +260,7 @@ class _Jax(Backend):
         return array
 
     def target_like(self, template: Any, saved: Traits, device: Any) -> Target:
-        if not is_jax_device(device):
-            device = self._sharding(template)
+        device = device if is_jax_device(device) else self._sharding(template)
         if info.is_key(template):
             key = saved.key or template.dtype._impl.name  # `key_impl` takes no ShapeDtypeStruct
             return Target(Traits("jax", "uint32", key=str(key)), device)
@@ -265,7 +270,7 @@ class _Jax(Backend):
 
     def _sharding(self, template: Any) -> Any:
         """A template's sharding, on real devices. What `jax.eval_shape` gives may name none."""
-        sharding = template.sharding if getattr(template, "committed", True) else None
+        sharding: Any = template.sharding if getattr(template, "committed", True) else None
         mesh: Any = getattr(sharding, "mesh", None)
         if not isinstance(mesh, loaded("jax.sharding", "AbstractMesh")):
             return sharding
@@ -278,21 +283,13 @@ class _Jax(Backend):
                 "the template's sharding has an abstract mesh, which names no devices. Load "
                 "inside `with jax.set_mesh(mesh):`, or pass a sharding as device="
             )
-        return module.NamedSharding(current, getattr(sharding, "spec"))  # noqa: B009
+        return module.NamedSharding(current, sharding.spec)
 
 
-BACKENDS: dict[str, Backend] = {"numpy": Backend(), "torch": _Torch(), "jax": _Jax()}
-
-
-def backend_named(library: Any) -> Backend:
-    """The backend of a name that comes from a file."""
-    if library not in BACKENDS:
-        raise ValueError(f"{library!r:.100} is not an array library")
-    return BACKENDS[library]
+BACKENDS: dict[Any, Backend] = {"numpy": Backend(), "torch": _Torch(), "jax": _Jax()}
 
 
 def backend_of(array: Any) -> Backend | None:
     """The backend of an array, or of what stands for one as JAX's ShapeDtypeStruct does."""
-    if isinstance(array, loaded("jax", "ShapeDtypeStruct")):
-        return BACKENDS["jax"]
-    return BACKENDS.get(info.library(array) or "")
+    is_shape = isinstance(array, loaded("jax", "ShapeDtypeStruct"))
+    return BACKENDS.get("jax" if is_shape else info.library(array))

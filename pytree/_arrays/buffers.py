@@ -6,48 +6,20 @@ import math
 import sys
 from typing import Any
 
-from .._text import error_needing_path
-from . import info, memory
-from .backends import BACKENDS, Target, Traits, backend_named, is_jax_device
+from .backends import BACKENDS, Target, backend_of, is_jax_device
 from .backends import own_bytes as own_bytes
 from .dtypes import numpy_dtype
 from .stored import StoredArray, is_opaque, read_bytes
 
-# Text of width 0 takes no room in a file, so nothing else bounds the work that it can cause.
-MAX_EMPTY_ELEMENTS = 1_000_000
-
-
-def traits(array: Any) -> Traits:
-    """The traits of an array that can be stored. Any other is refused."""
-    if type(array) is StoredArray:
-        raise error_needing_path(
-            "A StoredArray holds no data. Read it first: "
-            "pytree.tree_map_only(pytree.StoredArray, pytree.StoredArray.read, tree)."
-        )
-    if not memory.has_values(array):
-        raise error_needing_path(
-            "A meta, fake, traced or not yet initialised array has no data. Give it values on a "
-            "real device, outside any transform."
-        )
-    found = BACKENDS[info.library(array) or ""].traits(array)
-    if array.dtype.itemsize == 0 and info.elements(array) > MAX_EMPTY_ELEMENTS:
-        raise error_needing_path(f"So many elements of the dtype {array.dtype} cannot be stored.")
-    return found
-
 
 def raw_shape(array: Any) -> tuple[tuple[int, ...], int]:
     """The shape of what `to_bytes` gives, and the bytes in each element."""
-    if info.is_key(array):
-        jax = sys.modules["jax"]
-        array = jax.eval_shape(jax.random.key_data, array)
-    return tuple(array.shape), array.dtype.itemsize
+    return (backend_of(array) or BACKENDS["numpy"]).raw_shape(array)
 
 
 def to_bytes(array: Any) -> memoryview:
     """An array's elements in row-major order. Only one that is not already so is copied."""
-    if not info.elements(array):
-        return memoryview(b"")
-    return BACKENDS[info.library(array) or "numpy"].to_bytes(array)
+    return (backend_of(array) or BACKENDS["numpy"]).to_bytes(array)
 
 
 def read_array(stored: StoredArray, target: Target) -> Any:
@@ -57,15 +29,12 @@ def read_array(stored: StoredArray, target: Target) -> Any:
             f"no library has the dtype {stored.dtype} in the shape {list(stored.shape)}. "
             "pytree.load_lazy lists such a tensor, and at= reads the others"
         )
-    backend = backend_named(target.traits.library)
+    backend = BACKENDS[target.traits.library]
     is_widened = target.traits.dtype != stored.dtype
     dtype = backend.dtype(target.traits.dtype)
     saved_dtype = numpy_dtype(stored.dtype) if is_widened else dtype
     if math.prod(stored.shape) * saved_dtype.itemsize != stored.nbytes:
-        raise ValueError(
-            f"it is damaged: {stored.nbytes:,} bytes are not an array of {stored.dtype} with "
-            f"shape {list(stored.shape)}"
-        )
+        raise ValueError(f"it is damaged: {stored.nbytes:,} bytes are not a {stored!r}")
     array, buffer = backend.allocate(stored.shape, dtype)
     if not is_widened:
         stored._entry.read_into(buffer)
@@ -75,13 +44,6 @@ def read_array(stored: StoredArray, target: Target) -> Any:
         with numpy.errstate(invalid="ignore"):  # a signalling NaN is still a NaN
             widened[...] = numpy.frombuffer(read_bytes(stored), saved_dtype)
     return backend.place(array, target)
-
-
-def plain_library(written_by: str | None, device: Any) -> str:
-    """What to load another tool's file as, given the "format" in its metadata."""
-    if is_jax_device(device):
-        return "jax"
-    return "numpy" if written_by == "np" or not importlib.util.find_spec("torch") else "torch"
 
 
 def check_device(device: Any) -> None:

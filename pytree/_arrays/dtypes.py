@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .._core.classify import loaded
 from .._text import error_needing_path
 from .info import is_numpy_scalar
-from .libraries import loaded
 
 # A name from a file reaches NumPy only through these. An object dtype would read pointers.
 _NUMBER = re.compile(r"bool|b?(u?int|float|complex)\d\w*")

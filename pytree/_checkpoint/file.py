@@ -1,27 +1,32 @@
 """Reading and writing one safetensors file, with a checksum for each tensor."""
 
+import errno
 import importlib
-import io
 import os
-import re
 import stat
 import time
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 from .._arrays import buffers
-from .._arrays.backends import Target, backend_named
+from .._arrays.backends import BACKENDS, Target
 from .._arrays.crc import crc32
 from .._arrays.stored import MAX_OPEN_FILES, OPEN_FILES, StoredArray, keep_open
-from .._core.objects import describe
+from .._core.describe import describe
 from .._json.parse import load_error, parse, wrap_load_errors
-from .._text import clip, printable
+from .._text import clip
 from . import header
 from .atomic import replacing
 from .header import crc_text
 
 _CHUNK = 2**18  # small enough to be summed while it is still in the CPU's cache
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk
+# What a mount answers to a write that does not follow the last one.
+_SEQUENTIAL = (errno.EINVAL, errno.ESPIPE, errno.ENOTSUP, errno.ENOSYS, None)
+_NO_SEEK = (
+    "save writes the header last and then renames the file, which a mount that takes only "
+    "sequential writes, as some of S3 do, refuses. Save to a local disk, and copy the file to"
+)
 _TORCH = "Call torch.load(path, weights_only=True)"
 _FOREIGN = {
     b"PK\x03\x04": f"it is a zip archive, as torch.save and numpy.savez write. {_TORCH}",
@@ -33,6 +38,7 @@ _FOREIGN = {
     b"version https://git-lfs": "it is a Git LFS pointer. Run git lfs pull",
     b"{": "it is JSON. For a model, give its folder or its *.index.json",
 }
+_CHANGED = "it has changed or been replaced since its header was read"
 CONVERTED = (
     "The file is damaged, or another tool converted it and kept its metadata. pytree.load(path, "
     "verify=False) reads it as it is, and safetensors' load_file reads its tensors by name"
@@ -54,20 +60,8 @@ def require(package: str) -> Any:
         return importlib.import_module(package)
     except ImportError as error:
         raise ImportError(
-            f"This needs {package}, of the [save] extra. Run: "
-            "pip install 'safetensors>=0.8' numpy ml_dtypes isal tqdm"
+            f"This needs {package}, of the [save] extra. Run: pip install numpy ml_dtypes isal tqdm"
         ) from error
-
-
-def require_safetensors() -> Any:
-    """The library, in a version that knows every dtype that we write."""
-    library = require("safetensors")
-    if [int(part) for part in re.findall(r"\d+", library.__version__)] < [0, 8]:
-        raise ImportError(
-            f"save needs safetensors 0.8 or newer, but this is {library.__version__}. Run: "
-            "pip install 'safetensors>=0.8'"
-        )
-    return library
 
 
 def foreign_kind(head: bytes) -> str:
@@ -85,18 +79,12 @@ def _diagnose(head: bytes, error: Exception) -> str:
     return f"it is not a safetensors file: {kind}" if kind else "it is not a safetensors file"
 
 
-class _Stamp(NamedTuple):
-    """What tells one state of a file from another."""
-
-    modified: int
-    size: int
-    changed: int
-    inode: int
+def _is_same_data(old: os.stat_result, new: os.stat_result) -> bool:
+    return (old.st_mtime_ns, old.st_size) == (new.st_mtime_ns, new.st_size)
 
 
-def _stamp(handle: BinaryIO) -> _Stamp:
-    status = os.fstat(handle.fileno())
-    return _Stamp(status.st_mtime_ns, status.st_size, status.st_ctime_ns, status.st_ino)
+def _links_and_rights(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_nlink, status.st_mode, status.st_uid, status.st_gid
 
 
 class Entry(NamedTuple):
@@ -123,7 +111,9 @@ class Entry(NamedTuple):
                 raise load_error(self.file.name, "it is truncated")
             if self.crc is not None:
                 crc = crc32(chunk, crc)
-        self.file.check_not_modified(handle)
+        # A file that was replaced while it was open is still whole, and one written to is not.
+        if not _is_same_data(self.file.status, os.fstat(handle.fileno())):
+            raise load_error(self.file.name, _CHANGED)
         is_last = offset + len(buffer) == self.size
         if is_last and self.crc is not None and self.crc != crc_text(crc):
             raise load_error(
@@ -139,7 +129,7 @@ class Entry(NamedTuple):
         target = Target(stored._traits, device)
         with wrap_load_errors(self.file.name):
             array = buffers.read_array(stored, target)
-            return backend_named(target.traits.library).wrap(array, target, False)
+            return BACKENDS[target.traits.library].wrap(array, target, False)
 
 
 class TensorFile:
@@ -148,29 +138,28 @@ class TensorFile:
     def __init__(self, name: str) -> None:
         self.name = name
         self.path = os.path.abspath(name)
-        self.stamp: _Stamp | None = None
+        self.has_checksums = False
         if not stat.S_ISREG(os.stat(name).st_mode):  # opening a pipe would wait for ever
             raise load_error(name, "it is not a regular file")
         with keep_open():
-            handle = self.open()
-            self.stamp = _stamp(handle)
+            handle = self._handle()
+            self.status = os.fstat(handle.fileno())
             head = handle.read(32)
             start = 8 + int.from_bytes(head[:8], "little")
             try:
-                if start > min(self.stamp.size, 8 + header.MAX_HEADER):
+                if start > min(self.status.st_size, 8 + header.MAX_HEADER):
                     raise ValueError("its header is longer than the file or the format allows")
                 handle.seek(8)
-                metadata, entries = header.decode(handle.read(start - 8), self.stamp.size - start)
+                self.metadata, entries = header.decode(
+                    handle.read(start - 8), self.status.st_size - start
+                )
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise load_error(name, _diagnose(head, error)) from error
-        self.metadata = metadata
         self.tensors: dict[str, Entry] = {}
         for key, entry in entries.items():
             first, last = entry["data_offsets"]
-            size = last - first
-            self.tensors[key] = Entry(
-                self, key, entry["dtype"], entry["shape"], start + first, size
-            )
+            code, shape = entry["dtype"], entry["shape"]
+            self.tensors[key] = Entry(self, key, code, shape, start + first, last - first)
 
     @property
     def user_metadata(self) -> dict[str, str]:
@@ -208,35 +197,36 @@ class TensorFile:
             if code != entry.code or shape != entry.shape:
                 raise ValueError(f"the tensor {describe(name)} is not as it was saved. {CONVERTED}")
             self.tensors[name] = Entry(self, name, code, shape, entry.start, entry.size, crc)
+        self.has_checksums = True
 
     def wait_for_mtime_tick(self) -> None:
         """Wait until a change to the file would show in its times."""
-        assert self.stamp is not None
-        time.sleep(min(max(self.stamp.changed / 1e9 + _TICK - time.time(), 0), _TICK))
+        time.sleep(min(max(self.status.st_ctime + _TICK - time.time(), 0), _TICK))
 
-    def open(self) -> io.BufferedReader:
-        """The very file whose header was read. The `keep_open` around the call closes it."""
+    def _handle(self) -> Any:
+        """The file that is at its path, open until the `keep_open` around the call ends."""
         handles = OPEN_FILES.get()
         assert handles is not None
-        if self not in handles:
-            if len(handles) == MAX_OPEN_FILES:
-                handles.pop(next(iter(handles))).close()
-            handles[self] = open(self.path, "rb")  # noqa: SIM115
-            if self.stamp not in (None, _stamp(handles[self])):
-                handles.pop(self).close()
-                raise self._changed()
-        handle: io.BufferedReader = handles[self]
+        if len(handles) == MAX_OPEN_FILES:
+            handles.pop(next(iter(handles))).close()
+        handles[self] = open(self.path, "rb")  # noqa: SIM115
+        return handles[self]
+
+    def open(self) -> Any:
+        """The very file whose header was read."""
+        handles = OPEN_FILES.get() or {}
+        if self in handles:
+            return handles[self]
+        handle = self._handle()
+        old, new = self.status, os.fstat(handle.fileno())
+        # Only the time of the last change of any kind shows a copy that keeps the other times.
+        # A new link or mode moves it too, and so it counts only where nothing else would tell.
+        is_explained = self.has_checksums or _links_and_rights(old) != _links_and_rights(new)
+        is_untouched = old.st_ctime_ns == new.st_ctime_ns or is_explained
+        if not (old.st_ino == new.st_ino and _is_same_data(old, new) and is_untouched):
+            (OPEN_FILES.get() or {}).pop(self).close()
+            raise load_error(self.name, _CHANGED)
         return handle
-
-    def check_not_modified(self, handle: BinaryIO) -> None:
-        """Refuse a file that was written to. One that was replaced while open is still whole."""
-        status = os.fstat(handle.fileno())
-        assert self.stamp is not None
-        if status.st_mtime_ns != self.stamp.modified or status.st_size != self.stamp.size:
-            raise self._changed()
-
-    def _changed(self) -> ValueError:
-        return load_error(self.name, "it has changed or been replaced since its header was read")
 
 
 class Planned(NamedTuple):
@@ -254,38 +244,27 @@ class Planned(NamedTuple):
             buffer[:] = self.data()
 
 
-def header_too_large(name: str) -> ValueError:
-    """The error for a tree that needs more than `MAX_HEADER`."""
-    return ValueError(
-        f"Cannot save {printable(name)}: the structure, the names and the plain values need more "
-        f"than the {header.MAX_HEADER // 10**6} MB that a safetensors header holds. Store long "
-        "lists of numbers as arrays, and long text as bytes."
-    )
-
-
 def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned]) -> None:
     """Write a file. safetensors' own writer orders the metadata by chance, and has no checksums."""
-    library = require_safetensors()
     # The strictest alignment comes first, so that each tensor has its own in a mapped file.
     order = sorted(tensors, key=lambda key: (-_alignment(tensors[key].itemsize), key))
     tensors = {key: tensors[key] for key in order}
     length = len(header.encode(metadata, tensors, {}))
     if length > header.MAX_HEADER:
-        raise header_too_large(name)
+        raise ValueError(header.TOO_LARGE)
+    file = None
     try:
         with replacing(name) as file:
             file.seek(length)
             crcs = {key: _write(file, tensor.data()) for key, tensor in tensors.items()}
             file.seek(0)
             file.write(header.encode(metadata, tensors, crcs))
-            file.flush()
-            with library.safe_open(file.name, "numpy", backend="pread"):
-                pass  # a file that other tools cannot open must not replace one that they can
-    except library.SafetensorError as error:
-        message = f"Cannot save {name}: safetensors would not open it ({error})."
-        raise ValueError(printable(message)) from error
-    except OSError as error:  # name the user's file, not the temporary one
-        error.filename = name
+    except OSError as error:
+        if file is not None and error.errno in _SEQUENTIAL:
+            raise OSError(
+                error.errno or errno.ESPIPE, f"{error.strerror or error}. {_NO_SEEK}", name
+            ) from error
+        error.filename = name  # the user's file, not the temporary one
         del error.filename2
         raise
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._arrays.crc import crc32
-from .._core.objects import describe
+from .._core.describe import describe
 from .._json.parse import parse
 
 VERSION = "1.2"
@@ -19,6 +19,11 @@ CHECKSUM_KEY = "pytree.crc32"
 OUR_KEYS = (VERSION_KEY, TREE_KEY, TENSORS_KEY, CHECKSUM_KEY)
 HAS_TORCH = '"library":"torch"'  # in the text of the records
 MAX_HEADER = 100_000_000
+TOO_LARGE = (
+    f"The structure, the names and the plain values need more than the {MAX_HEADER // 10**6} MB "
+    "that a safetensors header holds. Store long lists of numbers as arrays, and long text as "
+    "bytes."
+)
 _MAX_AXES = 1000
 
 # The dtypes that safetensors has. Any other is stored with one more axis: see `stored_as`.

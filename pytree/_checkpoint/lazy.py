@@ -1,45 +1,41 @@
 """A checkpoint as plain containers around arrays that have not been read."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+import os
 from typing import Any, NamedTuple
 
-from .._arrays.backends import Traits, backend_named
-from .._core.keys import KeyPath, MappingKey, SequenceKey, label, positions
-from .._core.nodes import BUILTINS
+from .._arrays.backends import Traits
+from .._core.keys import KeyPath, MappingKey, label, positions
+from .._core.nodes import BUILTINS, PyTree
 from .._json import values
 from .._json.parse import wrap_load_errors
-from .._names.places import Group
-from .file import TensorFile
-from .load import Reader
+from .._objects.walk import Visit, walk
+from .file import TensorFile, file_name, require
+from .reader import Reader
 from .records import (
-    DICT_NAMES,
+    Checkpoint,
     PlainDecoder,
     Record,
     attribute_data,
     has_opaque_context,
     open_checkpoint,
     static_data,
-    traits_of,
 )
 
 _PLAIN_NAMES = [BUILTINS[kind].name for kind in (dict, list, tuple)]
 # The tags of values whose class or library may be absent, so that text must stand for them.
 _TEXT_TAGS = ("torch.", "jax.", "member", "flags", "class")
+_ARRAY_CLASSES = {"numpy": "numpy.ndarray", "torch": "torch.Tensor", "jax": "jax.Array"}
 
 
 class LazyReader(Reader, PlainDecoder):
     """Builds a tree that needs no class and no array library."""
 
-    def build(self, found: int | Group) -> Any:
-        """What stands at a place that `Checkpoint.find` gave."""
-        if self.checkpoint.is_ours or found != 0:
-            return super().build(found)
-        _, *records = self.checkpoint.records  # a flat dict, which may be very long
-        return {record["array"]: self.checkpoint.array(record) for record in records}
-
-    def prepare(self, record: Record) -> None:
-        """No class is needed."""
+    def load(self, start: int) -> Any:
+        """The tree under a record."""
+        for file in self.checkpoint.files:
+            file.wait_for_mtime_tick()
+        with self.naming_errors():
+            return self.build(start)
 
     def make(self, record: Record, children: list[Any]) -> Any:
         """A dict, list or tuple for a container, and its tree for a registered leaf."""
@@ -49,59 +45,20 @@ class LazyReader(Reader, PlainDecoder):
             return super().make(record, children)
         if record["node"] == BUILTINS[tuple].name:
             return tuple(children)
-        keys = self._dict_keys(self.number)
+        keys = _dict_keys(self.checkpoint, record)
         return children if keys is None else dict(zip(keys, children, strict=True))
 
-    def _dict_keys(self, number: int) -> list[Any] | None:
-        """The keys of the dict that stands for a container, or None if a sequence does."""
-        record = self.checkpoint.records[number]
-        if "keys" not in record and record["node"] not in DICT_NAMES:
-            return None
-        keys = self.checkpoint.keys(number) or ()
-        if keys and all(type(key) is SequenceKey for key in keys):
-            return None
-        names = [key.key if type(key) is MappingKey else label(key) for key in keys]
-        return names if len(set(names)) == len(names) else None
-
-    def array(self, record: Any) -> Any:
+    def array(self, record: Any, target: Any = None) -> Any:
         """A StoredArray. Tied arrays are one object, so that they count once."""
         return self.tensors.setdefault(("array", record["array"]), self.checkpoint.array(record))
 
-    def extras(self, found: int | Group) -> dict[KeyPath, dict[str, Any]]:
-        """All that is stored and that `build` leaves out, by the path in the tree that it builds.
 
-        That is each object's "class", and its static fields, context and attributes by name. The
-        values are plain trees.
-        """
-        if not self.checkpoint.is_ours:
-            return {}
-        pending: list[tuple[int, KeyPath]]
-        if isinstance(found, Group):
-            pending = [(number, (MappingKey(name),)) for name, number in reversed(found.items())]
-        else:
-            pending = [(found, ())]
-        decoder = _ExtrasDecoder(self)
-        table: dict[KeyPath, dict[str, Any]] = {}
-        with wrap_load_errors(self.checkpoint.name):
-            while pending:
-                number, path = pending.pop()
-                own = decoder.extras(self.checkpoint.records[number])
-                if own and path in table:  # a registered leaf and its tree are in one place
-                    _add(table[path], {"to_tree": own})
-                elif own:
-                    table[path] = own
-                pending += reversed(self._branches(number, path))
-        return table
-
-    def _branches(self, number: int, path: KeyPath) -> list[tuple[int, KeyPath]]:
-        """A record's children, each with its path in the tree that `build` builds."""
-        record = self.checkpoint.records[number]
-        if "node" not in record:
-            return [(number + 1, path)] if "leaf" in record else []
-        children = self.checkpoint.outline.children[number]
-        names = self._dict_keys(number)
-        keys = positions(len(children)) if names is None else [MappingKey(name) for name in names]
-        return [(child, (*path, key)) for child, key in zip(children, keys, strict=True)]
+def _dict_keys(checkpoint: Checkpoint, record: Record) -> list[Any] | None:
+    """The keys of the dict that stands for a container, or None if a sequence does."""
+    if checkpoint.is_sequence(record):
+        return None
+    names = [key.key if type(key) is MappingKey else label(key) for key in checkpoint.keys(record)]
+    return names if len(set(names)) == len(names) else None
 
 
 def _add(extras: dict[str, Any], more: dict[str, Any]) -> None:
@@ -112,13 +69,12 @@ def _add(extras: dict[str, Any], more: dict[str, Any]) -> None:
         extras[name] = value
 
 
-@lru_cache(256)
 def _array_class(traits: Traits) -> str:
     """An array's class, with all else that sets it apart from a plain one."""
     notes = [name for name in ("requires_grad", "big_endian", "weak_type") if getattr(traits, name)]
     if traits.key:
         notes.append(f"key {traits.key}")
-    name = backend_named(traits.library).class_name(traits)
+    name = "torch.nn.Parameter" if traits.parameter else _ARRAY_CLASSES[traits.library]
     return f"{name} ({', '.join(notes)})" if notes else name
 
 
@@ -127,12 +83,29 @@ class _ExtrasDecoder(values.Decoder):
 
     def __init__(self, reader: LazyReader) -> None:
         self.reader = reader
+        self.table: dict[KeyPath, dict[str, Any]] = {}
+
+    def visit(self, path: list[Any], record: Record, number: int) -> Visit[None]:
+        """Add the extras of a record and of all under it, by their paths in the lazy tree."""
+        checkpoint, own = self.reader.checkpoint, self.extras(record)
+        if own:
+            self.table[tuple(path)] = own
+        while "leaf" in record:  # it is in one place with its tree
+            number += 1
+            record = checkpoint.records[number]
+            if inner := self.extras(record):
+                _add(own, {"to_tree": inner})
+        numbers = checkpoint.children[number]
+        names = _dict_keys(checkpoint, record) if numbers else None
+        keys = positions(len(numbers)) if names is None else map(MappingKey, names)
+        for key, child in zip(keys, numbers, strict=True):
+            yield key, checkpoint.records[child], child
 
     def extras(self, record: Record) -> dict[str, Any]:
         """What a record holds besides its children, its tensor or its value."""
         found: dict[str, Any] = {}
         if "array" in record:
-            found["class"] = _array_class(traits_of(record, ""))
+            found["class"] = _array_class(self.reader.checkpoint.array(record)._traits)
         elif "leaf" in record:
             found["class"] = record["leaf"]
         elif "node" in record and record["node"] not in _PLAIN_NAMES:
@@ -196,16 +169,16 @@ class _ExtrasDecoder(values.Decoder):
         return super().tagged(tag, data, depth)
 
 
-def open_lazy(name: str, files: Sequence[TensorFile] | None = None) -> LazyReader:
-    """A reader for some files, which by default are those that a path stands for."""
-    checkpoint = open_checkpoint(name, files)
-    for file in checkpoint.files:
-        file.wait_for_mtime_tick()
-    return LazyReader(checkpoint)
-
-
 class LazyFile(NamedTuple):
-    """All that one safetensors file stores."""
+    """All that one safetensors file stores.
+
+    Attributes:
+        tree: What `load_lazy` gives.
+        extras: What that leaves out, by path: each object's "class", and its static fields,
+            context and attributes by name. The values are plain trees.
+        metadata: The file's own, less what `save` keeps there.
+        is_ours: Whether `save` wrote it.
+    """
 
     tree: Any
     extras: dict[KeyPath, dict[str, Any]]
@@ -216,7 +189,43 @@ class LazyFile(NamedTuple):
 def read_lazy(path: str) -> LazyFile:
     """One file, for the command."""
     file = TensorFile(path)
-    reader = open_lazy(path, [file])
-    return LazyFile(
-        reader.build(0), reader.extras(0), file.user_metadata, reader.checkpoint.is_ours
-    )
+    checkpoint = open_checkpoint(path, [file])
+    reader = LazyReader(checkpoint)
+    tree, decoder = reader.load(0), _ExtrasDecoder(reader)
+    if checkpoint.is_ours:
+        with wrap_load_errors(path):
+            walk(decoder.visit, checkpoint.records[0], 0)
+    return LazyFile(tree, decoder.table, file.user_metadata, checkpoint.is_ours)
+
+
+def load_lazy(path: str | os.PathLike[str], *, at: str | KeyPath | None = None) -> PyTree:
+    """Return a checkpoint's tree without reading its arrays, to list, count or compare it.
+
+    This needs neither torch nor any saved class. Classes come as plain dicts, lists and tuples
+    under the same names, without their static data. A value whose class or library is not
+    imported, such as an enum's member, comes as text.
+
+    Args:
+        path: A file, a folder or an index, as for :func:`load`.
+        at: One place, named as for :func:`key_get`.
+
+    Returns:
+        A tree with a :class:`StoredArray` for each array.
+
+    Raises:
+        ValueError: The checkpoint's headers are damaged, foreign or of a newer format.
+        FileNotFoundError: There is no such file, a shard is missing, or a folder has no model.
+        KeyError: There is nothing at ``at``. The message offers near matches.
+        ImportError: The ``[save]`` extra is not installed.
+
+    Example:
+        >>> pytree.save({"w": np.ones((64, 128), np.float32), "step": 3}, "state.safetensors")
+        >>> pytree.load_lazy("state.safetensors")
+        {'w': StoredArray(f32[64,128]), 'step': 3}
+
+    See Also:
+        :func:`tree_summary` and :func:`tree_diff` take the result.
+    """
+    require("numpy")
+    checkpoint = open_checkpoint(file_name(path, "call load_lazy(path)"))
+    return LazyReader(checkpoint).load(checkpoint.find(at))

@@ -1,29 +1,33 @@
 """What a checkpoint holds, from headers alone: its records, their names, and its tensors."""
 
+import bisect
+import importlib.util
 import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
-from .._arrays import buffers, dtypes, info
-from .._arrays.backends import Traits
+from .._arrays import dtypes
+from .._arrays.backends import BACKENDS, MAX_EMPTY_ELEMENTS, Traits, is_jax_device
 from .._arrays.stored import StoredArray
+from .._core.classify import is_array
+from .._core.describe import describe
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, positions
 from .._core.nodes import BUILTINS, DICTS, MAX_DEPTH, NAMEDTUPLE
-from .._core.objects import describe
 from .._json import values
 from .._json.classes import UnknownTypeError
 from .._json.parse import wrap_load_errors
-from .._names.places import Finder, Group, Outline
+from .._names.places import Finder, Group
 from . import header, sources
-from .file import CONVERTED, TensorFile, require
+from .file import CONVERTED, TensorFile
 
 Record = dict[str, Any]
 
-DICT_NAMES = [BUILTINS[kind].name for kind in DICTS]
+_DICT_NAMES = [BUILTINS[kind].name for kind in DICTS]
 _traits = lru_cache(256)(Traits)  # most arrays of a checkpoint have the same
+_FLAGS = Traits._field_defaults
 INSIDE = ""  # the key from a registered leaf to its tree, which adds nothing to a path
 
 
@@ -49,25 +53,7 @@ class PlainDecoder(values.Decoder):
 
 def is_array_leaf(leaf: Any) -> bool:
     """Whether a value is, or stands for, an array that is stored as a tensor."""
-    return info.is_shaped(leaf) and not (info.is_numpy_scalar(leaf) or dtypes.is_text_array(leaf))
-
-
-def traits_of(record: Record, dtype: str) -> Traits:
-    """What an array's record says of it."""
-    return _traits(
-        record["library"],
-        dtype,
-        record.get("parameter", False),
-        record.get("requires_grad", False),
-        record.get("big_endian", False),
-        record.get("weak_type", False),
-        record.get("key", ""),
-    )
-
-
-def size_of(record: Record) -> Any:
-    """How many children a record has."""
-    return record["size"] if "node" in record else int("leaf" in record)
+    return is_array(leaf) and not dtypes.is_text_array(leaf)
 
 
 def _is_dataclass(record: Record) -> bool:
@@ -117,40 +103,25 @@ def attribute_data(record: Record) -> dict[str, Any]:
     return dict(record.get("attributes", {}))
 
 
-def _check_sizes(sizes: list[Any]) -> None:
-    """Check that the records make one tree, so that no size they claim exceeds their number."""
-    missing = [1]  # the children that each open record still lacks
-    for size in sizes:
-        if type(size) is not int or size < 0:
-            raise ValueError("it is damaged: a node has an impossible size")
-        if not missing:
+def _children(records: list[Record]) -> list[Sequence[int]]:
+    """The numbers of each record's children. The records must make one tree."""
+    found: list[Sequence[int]] = []
+    unfinished: list[tuple[list[int], int]] = [([], 1)]  # each container's children, and its size
+    for number, record in enumerate(records):
+        size = record["size"] if "node" in record else int("leaf" in record)
+        if type(size) is not int or size < 0 or (size and len(unfinished) > MAX_DEPTH):
+            raise ValueError("it is damaged: a node has an impossible size or depth")
+        if not unfinished:
             raise ValueError("it is damaged: it holds more than one tree")
-        if size and len(missing) > MAX_DEPTH:
-            raise ValueError("it is damaged: a node has an impossible depth")
-        missing[-1] -= 1
+        unfinished[-1][0].append(number)
         if size:
-            missing.append(size)
-        while missing and not missing[-1]:
-            missing.pop()
-    if missing:
+            unfinished.append(([], size))
+        found.append(unfinished[-1][0] if size else ())
+        while unfinished and len(unfinished[-1][0]) == unfinished[-1][1]:
+            unfinished.pop()
+    if unfinished:
         raise ValueError("it is damaged: its structure ends too soon")
-
-
-def _keys(record: Record) -> Sequence[Any] | None:
-    """The keys of a record's children, which names need even for types that are not registered."""
-    if "node" not in record:
-        return [INSIDE] if "leaf" in record else None
-    if "keys" in record:
-        pairs = record["keys"]
-    elif record["node"] in DICT_NAMES:
-        context = record["context"]
-        keys = context if type(context) is list else context["dict_context"]
-        pairs = [("item", key) for key in keys]
-    else:
-        return positions(record["size"])
-    if len(pairs) != record["size"]:
-        raise ValueError("it is damaged: a node's keys do not match its size")
-    return [_key(kind, data) for kind, data in pairs]
+    return found
 
 
 def _key(kind: str, data: Any) -> Any:
@@ -194,27 +165,62 @@ class Checkpoint:
         self.is_ours = is_ours
         self.verify = verify
         self.version = files[0].metadata.get(header.VERSION_KEY) if files else header.VERSION
-        self.sizes = [size_of(record) for record in records]
-        _check_sizes(self.sizes)
+        self.children = _children(records)
 
-    @cached_property
-    def outline(self) -> Outline:
-        """The names of the records."""
+    def is_sequence(self, record: Record) -> bool:
+        """Whether the keys of a container are positions."""
+        if "keys" in record:
+            return bool(record["keys"]) and all(kind == "index" for kind, _ in record["keys"])
+        return record["node"] not in _DICT_NAMES
+
+    def keys(self, record: Record) -> Sequence[Any]:
+        """The keys of a container's children, which need no class."""
+        if "keys" in record:
+            pairs = record["keys"]
+        elif record["node"] in _DICT_NAMES:
+            context = record["context"]
+            keys = context if type(context) is list else context["dict_context"]
+            pairs = [("item", key) for key in keys]
+        else:
+            return positions(record["size"])
+        if len(pairs) != record["size"]:
+            raise ValueError("it is damaged: a node's keys do not match its size")
+        return [_key(kind, data) for kind, data in pairs]
+
+    def branches(self, number: int) -> tuple[Sequence[Any], Sequence[int]] | None:
+        """The keys and the numbers of a record's children, or None if it can have none."""
+        record = self.records[number]
+        if "node" not in record:
+            return ([INSIDE], self.children[number]) if "leaf" in record else None
         with wrap_load_errors(self.name):
-            return Outline([_keys(record) for record in self.records])
+            return self.keys(record), self.children[number]
 
-    def keys(self, number: int) -> Sequence[Any] | None:
-        """The keys of a record's children, or None if it is not a container."""
-        return _keys(self.records[number])
+    def path(self, number: int) -> list[Any]:
+        """The key path of a record."""
+        path, at = [], 0
+        while at != number and (branches := self.branches(at)):
+            keys, children = branches
+            position = bisect.bisect(children, number) - 1
+            path.append(keys[position])
+            at = children[position]
+        return path
 
-    def find(self, at: Any) -> int | Group:
-        """The number of the record at a place, or a group of such numbers."""
-        found: int | Group = 0 if at is None else Finder(0, self.outline.branches).find(at)
-        return found
+    def find(self, at: Any) -> int:
+        """The number of the record at a place. Some entries of a flat dict get one of their own."""
+        found: int | Group = 0 if at is None else Finder(0, self.branches).find(at)
+        if not isinstance(found, Group):
+            return found
+        self.records.append(_dict_record(list(found)))
+        self.children.append(list(found.values()))
+        return len(self.records) - 1
 
-    def subtree(self, start: int) -> range:
-        """The numbers of a record and of all under it."""
-        return range(start, self.outline.ends[start] if start else len(self.records))
+    def subtree(self, start: int) -> list[int]:
+        """The numbers of a record and of all under it, each after its children."""
+        found, pending = [], [start]
+        while pending:
+            found.append(pending.pop())
+            pending += self.children[found[-1]]
+        return found[::-1]
 
     def array(self, record: Record) -> StoredArray:
         """The array that a record stands for, as yet unread."""
@@ -226,22 +232,28 @@ class Checkpoint:
         dtype, shape = header.stored_form(entry.code, entry.shape, claimed)
         if self.verify and claimed not in (None, dtype):
             raise ValueError(f"{describe(name)} is not an array of {claimed}. {CONVERTED}")
-        if not entry.size and math.prod(shape) > buffers.MAX_EMPTY_ELEMENTS:
+        if not entry.size and math.prod(shape) > MAX_EMPTY_ELEMENTS:
             raise ValueError(f"it is damaged: {describe(name)} has a shape but no bytes for it")
+        if record["library"] not in BACKENDS:
+            raise ValueError(f"{describe(record['library'])} is not an array library")
+        flags = [record.get(flag, default) for flag, default in _FLAGS.items()]
         array = StoredArray()  # which has no constructor, as that would be public
         array.shape = shape
         array.dtype = dtype
         array.nbytes = entry.size
         array._entry = entry
-        array._traits = traits_of(record, dtype)
+        array._traits = _traits(record["library"], dtype, *flags)
         return array
+
+
+def _dict_record(keys: list[str]) -> Record:
+    return {"node": BUILTINS[dict].name, "size": len(keys), "context": keys}
 
 
 def open_checkpoint(
     name: str, files: Sequence[TensorFile] | None = None, verify: bool = True, device: Any = None
 ) -> Checkpoint:
     """The checkpoint in some files, which by default are those that a path stands for."""
-    require("numpy")
     files = sources.open_model(name) if files is None else files
     name = files[0].name if len(files) == 1 else name
     with wrap_load_errors(name):
@@ -250,8 +262,8 @@ def open_checkpoint(
         if records is not None:
             return Checkpoint(name, records, tensors, files, is_ours=True, verify=verify)
     # What another tool wrote is a flat dict.
+    is_numpy = files[0].metadata.get("format") == "np" or not importlib.util.find_spec("torch")
+    library = "jax" if is_jax_device(device) else "numpy" if is_numpy else "torch"
     keys = sorted(tensors)
-    library = buffers.plain_library(files[0].metadata.get("format"), device)
-    records = [{"node": BUILTINS[dict].name, "size": len(keys), "context": keys}]
-    records += [{"array": key, "library": library} for key in keys]
+    records = [_dict_record(keys), *[{"array": key, "library": library} for key in keys]]
     return Checkpoint(name, records, tensors, files, is_ours=False)

@@ -2,56 +2,37 @@
 
 import json
 import math
-import random
+import os
 from collections import Counter, namedtuple
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from .._arrays import buffers, dtypes, info, memory
-from .._arrays.backends import BACKENDS, Traits
+from .._arrays import dtypes, info, memory
+from .._arrays.backends import BACKENDS, Backend, Traits
 from .._arrays.stored import StoredArray
 from .._core import registry
-from .._core.engine.children import flatten_one_level
+from .._core.classify import is_value
 from .._core.engine.errors import add_path
-from .._core.engine.walk import Branches, visit_all
-from .._core.flatten import tree_leaves
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label, shortened
+from .._core.instances import attributes
+from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label
 from .._core.nodes import BUILTINS, NodeDef, PyTree
-from .._core.objects import attributes, contents, is_value
 from .._json import classes, values
 from .._json.attributes import Attributes
 from .._json.parse import cause
-from .._show.advice import should_register
+from .._objects.level import Level, one_level
+from .._objects.walk import Visit, walk
 from .._text import SCALARS, error_needing_path, name_of
 from . import header
-from .file import Planned, file_name, header_too_large, require, require_safetensors, write_file
-from .records import INSIDE, Checkpoint, Record, is_array_leaf
+from .file import Planned, file_name, require, write_file
+from .records import INSIDE, Checkpoint, Record
+
+_Branches = Iterable[tuple[Any, Any]]  # keys and children
 
 _LONG_BYTES = 1024  # longer ones become tensors, to stay out of the header and its limit
 _MAX_REFUSALS = 20  # in one error
-_SAMPLE = 10_000  # leaves, by which the size of a very long header is foreseen
-_MAX_SAMPLED_SIZE = 200  # bytes of header that one of them counts for
-
-
-def _bytes_of(array: Any, path: Sequence[Any]) -> memoryview:
-    try:
-        return buffers.to_bytes(array)
-    except Exception as error:
-        add_path(error, path, "reading the array")
-        raise
-
-
-def _plan_array(array: Any, dtype: str, path: Sequence[Any]) -> Planned:
-    shape, itemsize = buffers.raw_shape(array)
-    code, stored_shape = header.stored_as(dtype, shape, itemsize)
-    size = math.prod(shape) * itemsize
-    return Planned(code, stored_shape, itemsize, size, partial(_bytes_of, array, path))
-
-
-def _plan_bytes(data: bytes) -> Planned:
-    return Planned("U8", [len(data)], 1, len(data), lambda: memoryview(data))
+_RECORD_BYTES = len(r"{\"value\":},")  # the least that a record takes in a header
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # where a tensor keeps its own
 
 
 def _stored_key(key: Any) -> list[Any]:
@@ -81,83 +62,87 @@ def _check_context(nodedef: NodeDef, context: Any, arity: int) -> None:
         return  # most nodes are such, and always read back
     if nodedef.to_dumpable is None or values.TAG not in json.dumps(context):
         try:
-            classes.read_node(nodedef, _DryRun().decode(context), arity)
+            classes.read_context(nodedef, _DryRun().decode(context), arity)
         except Exception as error:
             raise error_needing_path(
                 f"This {name_of(nodedef.type)} could not be loaded again: {cause(error)}"
             ) from error
 
 
-def _inside_refused(obj: Any) -> Branches:
+def _inside_refused(obj: Any) -> _Branches:
     """What else would have to be stored, once the error about an object was mended."""
-    nodedef = registry.lookup(type(obj))
-    keys: list[Any] = []
-    children: list[Any] = []
-    named: dict[str, Any] = {}
-    if nodedef is not None:
-        with suppress(TypeError):  # flattening may be what failed
-            (_, _, context), own_keys, children = flatten_one_level(obj, nodedef)
-            keys = list(own_keys)
-            if nodedef.to_dumpable is None:
-                named = attributes(obj) if nodedef.constant else nodedef.static_items(context)
-    elif should_register(obj):
-        keys, children = contents(obj) or ([], [])
-        named = {} if keys else attributes(obj)
-    return [*keys, *map(GetAttrKey, named)], [*children, *named.values()]
+    with suppress(TypeError):  # opening it may be what failed
+        if level := one_level(obj):
+            named = attributes(obj) if level.nodedef.constant else level.static
+            if type(obj) not in registry.NODES or level.nodedef.to_dumpable:
+                named = {}  # the user has no say in another library's context
+            return zip(
+                [*level.keys, *map(GetAttrKey, named)],
+                [*level.children, *named.values()],
+                strict=True,
+            )
+    return ()
 
 
 class _Writer(values.Encoder):
     """Collects a tree's records, in pre-order, and its tensors."""
 
-    def __init__(self) -> None:
+    max_size: float = header.MAX_HEADER
+
+    def __init__(self, tree: PyTree) -> None:
         super().__init__()
         self.records: list[Record] = []
+        self.size = 0  # the bytes of header that they are sure to take
         self.tensors: dict[str, Any] = {}
         self.tensor_names: dict[Hashable, str] = {}  # by the identity of their arrays
         self.name_counts = {"__metadata__": 1}
         # Each object stays with its first record, so that no other gets its id or its memory.
         self.objects: dict[int, tuple[Record, Any]] = {}
         self.shared_objects = 0
-        self.checked_types: set[Any] = set()
-        self.path: Sequence[Any] = ()
-        self.left_out_paths: list[str] = []
+        self.repeats: dict[int, tuple[slice, int]] = {}  # a second visit's records, and their size
         self.refusals: dict[str, Exception] = {}  # the first of each kind
-        self.refused_attributes: dict[GetAttrKey, Any] = {}  # of the object in hand
-
-    def collect(self, tree: PyTree) -> None:
-        """Walk the whole tree, and then raise one error for all that cannot be stored."""
-        visit_all(tree, self._visit)
-        if self.refusals:
-            first, *others = self.refusals.values()
-            if others:
-                first.args = ("\n".join([str(error) for error in (first, *others)]),)
+        self.refused_attributes: list[tuple[Any, Any]] = []  # of the object in hand
+        walk(self._visit, tree, doing="saving the value")
+        if self.refusals:  # one error tells of all that cannot be stored
+            first, *_ = self.refusals.values()
+            first.args = ("\n".join(map(str, self.refusals.values())),)
             raise first
 
-    def _visit(self, obj: Any, path: list[Any]) -> Branches | None:
-        if type(obj) in SCALARS:
-            self.records.append({"value": self.encode(obj)})
-            return None
-        if self.refusals and (id(obj) in self.objects or len(self.refusals) >= _MAX_REFUSALS):
-            return None
-        self.path = path
+    def _visit(self, path: list[Any], obj: Any) -> Visit[None]:
+        self.path, start, size = path, len(self.records), self.size
+        is_repeat = id(obj) in self.objects
         try:
             record, branches = self._record(obj)
         except (TypeError, ValueError) as error:
             self._refuse(error)
-            self.objects[id(obj)] = {}, obj
-            record = {}
-            branches = _inside_refused(obj)
+            record, branches = {}, _inside_refused(obj)
         if "array" not in record and not is_value(obj):
             self._note_object(obj, record)
-        self.records.append(record)
-        self.left_out_paths += [keystr(shortened(path)) + name for name in self.left_out]
-        self.left_out.clear()
-        if self.refused_attributes:  # they may hold more classes to tell of
-            keys, children = branches or ((), ())
-            refused = self.refused_attributes
-            branches = [*(keys or ()), *refused], [*children, *refused.values()]
-            self.refused_attributes = {}
-        return branches
+        self.objects.setdefault(id(obj), (record, obj))
+        self._add(
+            [record],
+            len(json.dumps(record["value"], separators=(",", ":"))) if "value" in record else 0,
+        )
+        refused, self.refused_attributes = self.refused_attributes, []
+        for key, child in (*branches, *refused):
+            if type(child) in SCALARS:
+                data = self.encode(child)
+                self._add([{"value": data}], len(str(data)))
+            elif id(child) in self.repeats:  # from the second on, all its places read the same
+                span, span_size = self.repeats[id(child)]
+                self._add(self.records[span], span_size - _RECORD_BYTES)
+            elif not self.refusals or (
+                id(child) not in self.objects and len(self.refusals) < _MAX_REFUSALS
+            ):
+                yield key, child
+        if is_repeat and "node" in record:
+            self.repeats[id(obj)] = slice(start, len(self.records)), self.size - size
+
+    def _add(self, records: list[Record], size: int) -> None:
+        self.records += records
+        self.size += size + _RECORD_BYTES
+        if self.size > self.max_size:
+            raise ValueError(header.TOO_LARGE)
 
     def _refuse(self, error: Exception) -> None:
         """Keep one of our own errors for the end. Any other is raised now."""
@@ -169,21 +154,21 @@ class _Writer(values.Encoder):
 
     def unstorable_attribute(self, value: Any, error: Exception) -> None:
         self._refuse(error)
-        self.refused_attributes[self.within[-1]] = value
+        self.refused_attributes.append((self.within[-1], value))
 
-    def _record(self, obj: Any) -> tuple[Record, Branches | None]:
-        cls = type(obj)
-        nodedef = registry.lookup(cls)
-        if nodedef is not None and not dtypes.is_size(obj):
-            return self._node_record(obj, nodedef)
-        leafdef = registry.LEAVES.get(cls)
+    def _record(self, obj: Any) -> tuple[Record, _Branches]:
+        leafdef = registry.LEAVES.get(type(obj))
         if leafdef is not None and leafdef.to_tree is not None:
-            return {"leaf": leafdef.name}, ([INSIDE], [leafdef.to_tree(obj)])
-        if info.library(obj) and is_array_leaf(obj):
-            return self._array_record(obj, 0), None
-        if cls is bytes and len(obj) > _LONG_BYTES:
-            return {"bytes": self._tensor_name(obj, partial(_plan_bytes, obj))}, None
-        return {"value": self.encode(obj)}, None
+            return {"leaf": leafdef.name}, [(INSIDE, leafdef.to_tree(obj))]
+        if level := values.stored_level(obj):
+            return self._node_record(level), zip(level.keys, level.children, strict=True)
+        library = info.library(obj)
+        if library and not (info.is_numpy_scalar(obj) or dtypes.is_text_array(obj)):
+            return self._array_record(obj, library, 0), ()
+        if type(obj) is bytes and len(obj) > _LONG_BYTES:
+            plan = Planned("U8", [len(obj)], 1, len(obj), lambda: memoryview(obj))
+            return {"bytes": self._tensor_name(obj, plan)}, ()
+        return {"value": self.encode(obj)}, ()
 
     def _note_object(self, obj: Any, record: Record) -> bool:
         """Give the records of one object one number. Returns whether this is the first."""
@@ -196,13 +181,9 @@ class _Writer(values.Encoder):
         record["object"] = first["object"]
         return False
 
-    def _node_record(self, obj: Any, nodedef: NodeDef) -> tuple[Record, Branches]:
-        if nodedef.type not in self.checked_types:
-            classes.check_constructor(nodedef)
-            self.checked_types.add(nodedef.type)
-        level = flatten_one_level(obj, nodedef)
-        size = len(level.children)
-        context, extra = self.take_apart(obj, nodedef, level)
+    def _node_record(self, level: Level) -> Record:
+        nodedef, size = level.nodedef, len(level.children)
+        context, extra = self.take_apart(level)
         context = self.context(nodedef, context)
         record = {"node": classes.node_name(nodedef), "size": size, "context": context}
         if nodedef.type not in BUILTINS or nodedef.type is namedtuple:
@@ -210,71 +191,88 @@ class _Writer(values.Encoder):
         _check_context(nodedef, context, size)
         if extra:
             record["attributes"] = self.attributes(extra)
-        return record, (level.keys, level.children)
-
-    def array(self, value: Any, depth: int) -> Any:
-        return self._array_record(value, depth) if self.within else super().array(value, depth)
-
-    def _array_record(self, array: Any, depth: int) -> Record:
-        traits, name = self._tensor(array)
-        record = {"array": name, **{key: value for key, value in traits._asdict().items() if value}}
-        is_first = self._note_object(array, record)
-        backend = BACKENDS.get(info.library(array) or "")
-        # Inside attributes they are written once, as two tensors may be each other's attributes.
-        if backend is not None and (is_first or not self.within):
-            own = Attributes.of(backend.attributes(array))
-            if own:
-                record["attributes"] = self.attributes(own, depth)
-            self.left_out += [f"{keystr(self.within)}.{name}" for name in backend.hooks(array)]
         return record
 
-    def _tensor(self, array: Any) -> tuple[Traits, str]:
+    def array(self, value: Any, depth: int) -> Any:
+        library = info.library(value)
+        if not (self.within and library):
+            return super().array(value, depth)
+        return self._array_record(value, library, depth)
+
+    def _array_record(self, array: Any, library: str, depth: int) -> Record:
+        backend = BACKENDS.get(library)
+        traits, name = (
+            self._stored_tensor(array) if backend is None else self._tensor(array, backend)
+        )
+        record = {"array": name, **{key: value for key, value in traits._asdict().items() if value}}
+        is_first = self._note_object(array, record)
+        # Inside attributes they are written once, as two tensors may be each other's attributes.
+        if backend is not None and (is_first or not self.within):
+            if own := Attributes(backend.attributes(array)):
+                record["attributes"] = self.attributes(own, depth)
+            hooks = [name for name in _HOOKS if getattr(array, name, None)]
+            self.left_out += [f"{keystr(self.place())}.{name}" for name in hooks]
+        return record
+
+    def _tensor(self, array: Any, backend: Backend) -> tuple[Traits, str]:
         """An array's traits, and the name of its tensor."""
-        traits = buffers.traits(array)
-        plan = partial(_plan_array, array, traits.dtype, (*shortened(self.path), *self.within))
+        traits, place = backend.traits(array), self.place()
+        shape, itemsize = backend.raw_shape(array)
+
+        def data() -> memoryview:
+            try:
+                return backend.to_bytes(array)
+            except Exception as error:
+                add_path(error, place, "reading the array")
+                raise
+
+        code, stored_shape = header.stored_as(traits.dtype, shape, itemsize)
+        plan = Planned(code, stored_shape, itemsize, math.prod(shape) * itemsize, data)
         return traits, self._tensor_name(memory.identity(array), plan)
 
-    def _tensor_name(self, identity: Hashable, plan: Callable[[], Any]) -> str:
+    def _stored_tensor(self, array: StoredArray) -> tuple[Traits, str]:
+        raise error_needing_path(
+            "A StoredArray holds no data. Read it first: "
+            "pytree.tree_map_only(pytree.StoredArray, pytree.StoredArray.read, tree)."
+        )
+
+    def _tensor_name(self, identity: Hashable, tensor: Any) -> str:
         """Add a tensor, unless it is tied to another, and return its name."""
         if identity not in self.tensor_names:
-            keys = [key for key in (*shortened(self.path), *self.within) if key is not INSIDE]
-            base = dotted(keys).encode(errors="backslashreplace").decode() or "tensor"
-            name = base
+            base = dotted([key for key in self.place() if key is not INSIDE])
+            name = base = base.encode(errors="backslashreplace").decode() or "tensor"
             while name in self.name_counts:
                 self.name_counts[base] += 1
                 name = f"{base}#{self.name_counts[base]}"
             self.name_counts[name] = 1
             self.tensor_names[identity] = name
-            self.tensors[name] = plan()
+            self.tensors[name] = tensor
         return self.tensor_names[identity]
 
 
 class _SourceWriter(_Writer):
     """For a tree that is loaded from, whose arrays may still be in their files."""
 
-    def __init__(self, verify: bool) -> None:
-        super().__init__()
-        self.verify = verify
+    max_size = math.inf
 
-    def _record(self, obj: Any) -> tuple[Record, Branches | None]:
+    def __init__(self, tree: PyTree, verify: bool) -> None:
+        self.verify = verify
+        super().__init__(tree)
+
+    def _record(self, obj: Any) -> tuple[Record, _Branches]:
         cls = type(obj)
         is_known = registry.lookup(cls) is not None or cls in registry.LEAVES or cls is Counter
-        if isinstance(obj, Mapping) and not is_known:  # such as numpy.load's, or Flax's FrozenDict
-            obj = dict(obj.items())
-        return super()._record(obj)
+        is_other_mapping = isinstance(obj, Mapping) and not is_known  # as numpy.load's is
+        return super()._record(dict(obj.items()) if is_other_mapping else obj)
 
-    def _tensor(self, array: Any) -> tuple[Traits, str]:
-        if type(array) is not StoredArray:
-            return super()._tensor(array)
+    def _stored_tensor(self, array: StoredArray) -> tuple[Traits, str]:
         entry = array._entry if self.verify else array._entry._replace(crc=None)
-        return array._traits, self._tensor_name(id(array._entry), lambda: entry)
+        return array._traits, self._tensor_name(id(array._entry), entry)
 
 
 def as_checkpoint(tree: PyTree, verify: bool) -> Checkpoint:
     """What `load` would find in a file of this tree. No array is read or copied yet."""
-    require("numpy")
-    writer = _SourceWriter(verify)
-    writer.collect(tree)
+    writer = _SourceWriter(tree, verify)
     builtin_names = [nodedef.name for nodedef in BUILTINS.values()]
     has_only_arrays = all(
         "array" in record or (record.get("node") in builtin_names and record["size"])
@@ -283,41 +281,47 @@ def as_checkpoint(tree: PyTree, verify: bool) -> Checkpoint:
     return Checkpoint("the source tree", writer.records, writer.tensors, (), not has_only_arrays)
 
 
-def _is_surely_too_large(tree: PyTree) -> bool:
-    """Whether a tree's plain values overflow a header. Encoding millions takes many seconds."""
-    try:
-        leaves = tree_leaves(tree)
-    except Exception:  # the walk that follows will say where
-        return False
-    if len(leaves) * _MAX_SAMPLED_SIZE < header.MAX_HEADER:
-        return False
-    sample = random.Random(0).choices(leaves, k=_SAMPLE)
-    # No size is far above the mean, so the sample is off by well under the margin.
-    sizes = [min(_least_size(leaf), _MAX_SAMPLED_SIZE) for leaf in sample]
-    return sum(sizes) / _SAMPLE * len(leaves) > 1.1 * header.MAX_HEADER
+def save(tree: PyTree, path: str | os.PathLike[str]) -> None:
+    """Write a whole tree to one safetensors file, with checksums and without pickle.
 
+    The tree may mix torch, NumPy and JAX arrays with plain values, and with classes that are
+    registered here, with torch or with JAX. Arrays are stored under their dotted names, so other
+    tools can read them, and tied ones only once. All data is stored, attributes included, or the
+    tree is refused. Equal trees give equal bytes.
 
-def _least_size(leaf: Any) -> int:
-    """The bytes of header that a leaf is sure to take. Records are JSON inside a JSON string."""
-    data = 0
-    if type(leaf) in SCALARS or info.is_numpy_scalar(leaf):
-        with suppress(TypeError):
-            data = values.Encoder().encode(leaf[:_MAX_SAMPLED_SIZE] if type(leaf) is str else leaf)
-    return len(json.dumps(json.dumps({"value": data}, separators=(",", ":")))) - 1
+    The file is replaced in one step and synced to disk: after an error or a crash, the old file
+    or the new one is whole.
 
+    Args:
+        tree: What to save.
+        path: The file. A symlink is followed, and ``~`` is the home folder. An existing file keeps
+            its mode, and its owner and group where the system allows.
 
-def write(tree: PyTree, path: Any) -> None:
-    """The work of `save`."""
+    Raises:
+        TypeError: Something cannot be stored. The message has a path and a fix for each kind.
+        ValueError: The structure and the plain values do not fit the file's header.
+        OSError: The file cannot be written, the path names a folder, or the mount takes only
+            sequential writes.
+        RecursionError: The tree contains itself, or is too deep.
+        ImportError: NumPy, of the ``[save]`` extra, is not installed.
+
+    Warns:
+        UserWarning: Some attributes are only code, such as hooks, and were left out.
+
+    Example:
+        >>> pytree.save({"w": np.ones(2), "step": 3}, "state.safetensors")
+        >>> pytree.load("state.safetensors")
+        {'w': array([1., 1.]), 'step': 3}
+
+    See Also:
+        :func:`load` reads it back, and :func:`register_leaf` lets it store another class.
+    """
     name = file_name(path, "call save(tree, path)")
     require("numpy")
-    require_safetensors()
-    if _is_surely_too_large(tree):
-        raise header_too_large(name)
-    writer = _Writer()
-    writer.collect(tree)
+    writer = _Writer(tree)
     text = json.dumps(writer.records, separators=(",", ":"))
     metadata = {header.VERSION_KEY: header.VERSION, header.TREE_KEY: text}
     if header.HAS_TORCH in text:
         metadata["format"] = "pt"  # Hugging Face's loaders look for this
     write_file(name, metadata, writer.tensors)
-    values.warn_of(writer.left_out_paths, f"{name} was saved", 3)
+    values.warn_of(writer.left_out, f"{name} was saved", 2)

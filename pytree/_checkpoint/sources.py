@@ -11,7 +11,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from .._core.objects import describe
+from .._core.describe import describe
 from .._json.parse import wrap_load_errors
 from .._text import listed, printable
 from .file import TensorFile, foreign_kind

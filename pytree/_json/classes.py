@@ -4,25 +4,28 @@ import dataclasses
 import enum
 import inspect
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._classes.fields import FieldsDef
 from .._core import registry
-from .._core.carried import Carried, ContainerDef
+from .._core.carried import Carried
+from .._core.classify import jax_knows
+from .._core.describe import describe
+from .._core.instances import assemble, attributes, set_attributes
 from .._core.nodes import (
     ConstantDef,
     DefaultDictDef,
     NamedTupleDef,
-    Node,
     NodeDef,
     default_name,
     fixed_fields,
 )
-from .._core.objects import assemble, attributes, describe, set_attributes
 from .._core.tuples import is_namedtuple_class
+from .._objects.containers import ContainerDef
+from .._objects.level import jax_definition
 from .._text import clip, error_needing_path, name_of
 from .attributes import Attributes
 
@@ -50,9 +53,12 @@ def is_enum(cls: Any) -> bool:
     return isinstance(cls, enum.EnumType)
 
 
-def is_node(cls: Any) -> bool:
-    """Whether a class is a container."""
-    return registry.lookup(cls) is not None
+def definition(cls: Any) -> NodeDef | None:
+    """How a class is taken apart for a file: by our registry, torch's or JAX's."""
+    nodedef = registry.lookup(cls)
+    if nodedef is None and cls not in registry.LEAVES and jax_knows(cls):
+        return jax_definition(cls)
+    return nodedef
 
 
 def _already_imported(name: str) -> Any:
@@ -67,7 +73,7 @@ def _already_imported(name: str) -> Any:
     return None
 
 
-def find(name: Any, accepts: Callable[[Any], bool]) -> Any:
+def find(name: Any, accepts: Callable[[Any], Any]) -> Any:
     """The class of a name, among those that a test accepts."""
     if not isinstance(name, str):
         raise ValueError(f"a type's name must be a string, not {describe(name)}")
@@ -92,7 +98,7 @@ def stored_name(cls: Any) -> str:
     return default_name(cls) if known is None else known.name
 
 
-def findable_name(cls: Any, accepts: Callable[[Any], bool]) -> str:
+def findable_name(cls: Any, accepts: Callable[[Any], Any]) -> str:
     """A name by which `find` gives this class, or one that was defined again in its place."""
     name = stored_name(cls)
     try:
@@ -108,16 +114,16 @@ def findable_name(cls: Any, accepts: Callable[[Any], bool]) -> str:
 
 def node_name(nodedef: NodeDef) -> str:
     """The name under which a node is stored."""
-    if nodedef.type is namedtuple:
-        return registry.NODES[namedtuple].name
     if nodedef.type in registry.NODES:
-        return nodedef.name
-    return findable_name(nodedef.type, is_node)
+        return registry.NODES[nodedef.type].name
+    return findable_name(nodedef.type, definition)
 
 
 def find_node(name: Any) -> NodeDef:
     """The inverse of `node_name`."""
-    return registry.require(find(name, is_node))
+    nodedef = definition(find(name, definition))
+    assert nodedef is not None
+    return nodedef
 
 
 def _dump_namedtuple(nodedef: NodeDef, cls: Any) -> Any:
@@ -158,7 +164,7 @@ def _dump_constant(nodedef: NodeDef, obj: Any) -> Any:
             "to_dumpable_context and from_dumpable_context, or make it a dataclass."
         )
     fields = {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
-    others = Attributes.of({n: v for n, v in attributes(obj).items() if n not in fields})
+    others = Attributes({n: v for n, v in attributes(obj).items() if n not in fields})
     if others:
         fields[_OTHER_ATTRIBUTES] = others
     return fields
@@ -179,35 +185,24 @@ def _dump_container(nodedef: NodeDef, context: Carried) -> Any:
         "children": context.children,
         "names": list(context.names),
         "layout": context.layout,
-        "attributes": Attributes.of(context.attributes),
+        "attributes": Attributes(context.attributes),
     }
 
 
-def check_names(names: Any, layout: Any) -> None:
-    """Refuse a container's names unless they are lists. A range could be of any length."""
-    lists = [names, layout.get("array_attributes", []), layout.get("mirrored", [])]
-    lists += layout.get("spread", {}).values()
-    if not all(type(names) is list for names in lists):
-        raise ValueError("it is damaged: a container's names are not a list")
-
-
 def _load_container(nodedef: NodeDef, value: Any) -> Carried:
-    layout = value["layout"]
-    check_names(value["names"], layout)
-    return Carried(value["children"], tuple(value["names"]), layout, value["attributes"])
-
-
-class _Coding(NamedTuple):
-    dump: Callable[[NodeDef, Any], Any]
-    load: Callable[[NodeDef, Any], Any]
+    names, layout = value["names"], value["layout"]
+    lists = [names, layout.get("array_attributes", []), layout.get("mirrored", [])]
+    if any(type(own) is not list for own in (*lists, *layout.get("spread", {}).values())):
+        raise ValueError("it is damaged: a container's names are not a list")  # but a huge range
+    return Carried(value["children"], tuple(names), layout, value["attributes"])
 
 
 # By the class of a node's definition. Any other context is plain values as it stands.
-_CODINGS: dict[type, _Coding] = {
-    NamedTupleDef: _Coding(_dump_namedtuple, _load_namedtuple),
-    DefaultDictDef: _Coding(_dump_defaultdict, _load_defaultdict),
-    ConstantDef: _Coding(_dump_constant, _load_constant),
-    ContainerDef: _Coding(_dump_container, _load_container),
+_CODINGS: dict[type, tuple[Callable[[NodeDef, Any], Any], Callable[[NodeDef, Any], Any]]] = {
+    NamedTupleDef: (_dump_namedtuple, _load_namedtuple),
+    DefaultDictDef: (_dump_defaultdict, _load_defaultdict),
+    ConstantDef: (_dump_constant, _load_constant),
+    ContainerDef: (_dump_container, _load_container),
 }
 
 
@@ -215,16 +210,16 @@ def dumpable(nodedef: NodeDef, context: Any) -> Any:
     """A public context as a value that an `Encoder` may take."""
     if nodedef.to_dumpable is not None:
         return nodedef.to_dumpable(context)
-    coding = _CODINGS.get(type(nodedef))
-    return context if coding is None else coding.dump(nodedef, context)
+    dump, _ = _CODINGS.get(type(nodedef), (None, None))
+    return context if dump is None else dump(nodedef, context)
 
 
 def undumpable(nodedef: NodeDef, value: Any) -> Any:
     """The inverse of `dumpable`."""
     if nodedef.from_dumpable is not None:
         return nodedef.from_dumpable(value)
-    coding = _CODINGS.get(type(nodedef))
-    return value if coding is None else coding.load(nodedef, value)
+    _, load = _CODINGS.get(type(nodedef), (None, None))
+    return value if load is None else load(nodedef, value)
 
 
 def _has_stored_fields(nodedef: NodeDef) -> bool:
@@ -252,10 +247,10 @@ def array_attributes(nodedef: NodeDef, context: Any) -> list[str]:
     return []
 
 
-def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
-    """The node for what `storable` gave."""
+def read_context(nodedef: NodeDef, value: Any, arity: int) -> Any:
+    """The inverse of `storable`."""
     if not _has_stored_fields(nodedef):
-        return nodedef.type, arity, nodedef.checked_context(undumpable(nodedef, value), arity)
+        return nodedef.checked_context(undumpable(nodedef, value), arity)
     assert isinstance(nodedef, FieldsDef)
     context = nodedef.checked_context(value[:4], arity)
     others = value[4] if len(value) > 4 and type(value[4]) is list else []
@@ -263,7 +258,7 @@ def read_node(nodedef: NodeDef, value: Any, arity: int) -> Node:
     fields = [name for name in present if name not in others] + [*fixed_fields(context)]
     if not set(fields) <= set(nodedef.order) <= {*fields, *present}:
         raise ValueError(f"{name_of(nodedef.type)} has the fields {[*nodedef.order]}, not {fields}")
-    return nodedef.type, arity, context
+    return context
 
 
 def check_constructor(nodedef: NodeDef) -> None:

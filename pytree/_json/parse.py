@@ -75,6 +75,6 @@ def wrap_load_errors(name: str, path: Callable[[], Sequence[Any]] | None = None)
             raise
         at = ""
         with suppress(Exception):  # the keys may be what is damaged
-            at = f" at {where(path())}" if path else ""
+            at = f" at {where(path())}" if path and not str(error).startswith("At ") else ""
         reason = str(error) if vars(error).get("_wants_path") else cause(error)
         raise ValueError(f"Cannot load {printable(name)}{at}: {reason}") from error

@@ -1,102 +1,59 @@
-"""Rebuilding a stored container whose unflatten function is the user's, and may do too much.
+"""Rebuilding a stored container. An unflatten function of the user's must not change its arrays."""
 
-A replay buffer may fill the memory, so no NumPy array is copied to guard it.
-"""
-
+import importlib
 from typing import Any
 
 from .._arrays import buffers, info
-from .._arrays.backups import undoing_writes
-from .._arrays.crc import crc32
-from .._core.copying import attach
-from .._core.engine.children import child_keys, split
-from .._core.keys import keystr, positions
+from .._arrays.dtypes import numpy_dtype
+from .._arrays.writes import construct
+from .._core.classify import is_array
+from .._core.engine.children import split
+from .._core.flatten import tree_leaves_with_path
+from .._core.instances import set_attributes
+from .._core.keys import KeyPath
 from .._core.nodes import Context, NodeDef
-from .._core.objects import set_attributes
-from .._text import error_needing_path, name_of
+from .._text import name_of
 
 
-def _is_numpy(value: Any) -> bool:
-    return info.library(value) == "numpy" and not info.is_numpy_scalar(value)
+def unflatten(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
+    """Call an unflatten function, and refuse a write to the children that are arrays."""
+    arrays = list(filter(is_array, children))
+    return construct(nodedef.type, arrays, lambda: nodedef.unflatten(list(children), context))
 
 
-def _checksum(value: Any) -> int | None:
-    is_numbers = _is_numpy(value) and value.dtype.kind in "biufc"
-    return crc32(buffers.to_bytes(value), 0) if is_numbers else None
-
-
-def _unflatten(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
-    """Unflatten, and take back whatever is written into the children that are tensors."""
-    with undoing_writes([child for child in children if info.library(child) == "torch"]):
-        return nodedef.unflatten(list(children), context)
-
-
-def _changes(nodedef: NodeDef, path: Any) -> Exception:
-    return error_needing_path(
-        f"The unflatten function of {name_of(nodedef.type)} changes its array at {keystr(path)}, "
-        "so the result would not be what was saved. Make it undo the flatten function and do no "
-        "more. The file is whole.",
-        ValueError,
-    )
-
-
-def rebuild_on_trial(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
-    """Unflatten around children that are in use, only to see what the constructor makes."""
-    guarded = list(children)
-    for number, child in enumerate(children):
-        if _is_numpy(child):
-            guarded[number] = child.view()
-            guarded[number].flags.writeable = False
-    return _unflatten(nodedef, guarded, context)
-
-
-def rebuild(
-    nodedef: NodeDef,
-    children: list[Any],
-    context: Context,
-    attributes: dict[str, Any] | None,
-    from_template: dict[str, Any] | None = None,
-) -> Any:
-    """A container with the children and attributes that were just read.
-
-    `from_template` has other attributes, as `detach` returns them.
-    """
-    is_users = type(nodedef) is NodeDef
-    if is_users:
-        built = _unflatten_unchanged(nodedef, children, context)
-    else:
+def rebuild(nodedef: NodeDef, children: list[Any], context: Context, attributes: Any) -> Any:
+    """A container with the children and attributes that were just read."""
+    if type(nodedef) is not NodeDef:
         built = nodedef.unflatten(children, context)
-    if from_template:
-        attach(built, from_template)
-    if attributes:
-        set_attributes(built, attributes)
-    if is_users and type(built) is nodedef.type:
-        _check_children(nodedef, built, children)
+        return set_attributes(built, attributes) if attributes else built
+    built = set_attributes(unflatten(nodedef, children, context), attributes)
+    _, found = split(built, nodedef) if type(built) is nodedef.type else (None, children)
+    # Values other than arrays may come back in another order, as those of a set do.
+    if set(map(id, found)) != set(map(id, children)):
+        saved, made = _arrays(children), _arrays(found)
+        if saved.keys() != made.keys() or not all(_is_close(saved[at], made[at]) for at in saved):
+            raise ValueError(
+                f"the unflatten function of {name_of(nodedef.type)} changes its arrays, so the "
+                "result would not be what was saved. Make it undo the flatten function and do no "
+                "more. The file is whole"
+            )
     return built
 
 
-def _unflatten_unchanged(nodedef: NodeDef, children: list[Any], context: Context) -> Any:
-    """`_unflatten`, which also refuses a write into a child that is a NumPy array."""
-    checksums = list(map(_checksum, children))
-    built = _unflatten(nodedef, children, context)
-    for key, child, checksum in zip(positions(len(children)), children, checksums, strict=True):
-        if _checksum(child) != checksum:
-            raise _changes(nodedef, (key,))
-    return built
+def _arrays(children: list[Any]) -> dict[KeyPath, Any]:
+    return {path: leaf for path, leaf in tree_leaves_with_path(children) if is_array(leaf)}
 
 
-def _check_children(nodedef: NodeDef, built: Any, children: list[Any]) -> None:
-    """Refuse a finished object that does not have the arrays that were stored, up to rounding.
-
-    Other values may come back in another order, as those of a set do.
-    """
-    node, found = split(built, nodedef)
-    if set(map(id, found)) == set(map(id, children)):
-        return
-    from .._diff.testing import first_change  # here, as few loads need the comparison
-
-    change = first_change(children, found)
-    if change is not None:
-        position, *below = change.path
-        keys = dict(zip(positions(len(found)), child_keys(built, node, nodedef), strict=True))
-        raise _changes(nodedef, (keys.get(position, position), *below))
+def _is_close(saved: Any, made: Any) -> bool:
+    """Whether two arrays differ by no more than rounding, as when a class keeps a logarithm."""
+    if saved is made or info.shape(saved) != info.shape(made) or not info.has_values(saved):
+        return info.shape(saved) == info.shape(made)
+    if info.is_key(saved) or buffers.to_bytes(saved) == buffers.to_bytes(made):
+        return buffers.to_bytes(saved) == buffers.to_bytes(made)
+    numpy = importlib.import_module("numpy")
+    ours, theirs = [
+        numpy.frombuffer(buffers.to_bytes(x), numpy_dtype(info.dtype_name(x))).astype(complex)
+        for x in (saved, made)
+    ]
+    rtol = 0 if "int" in info.dtype_name(saved) else 1e-5 if saved.dtype.itemsize > 2 else 2e-2
+    return bool(numpy.allclose(theirs, ours, rtol, 1e-5, equal_nan=True))

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Any
 
 from .._core import registry
-from .._core.carried import ContainerDef
+from .._core.describe import describe
 from .._core.engine import errors
 from .._core.engine.errors import add_path
 from .._core.keys import keystr, where
 from .._core.nodes import Node, NodeDef, arities, preorder
-from .._core.objects import describe
 from .._core.spec import TreeSpec, as_spec, constructor_args, from_nodes, make_node
+from .._objects.containers import ContainerDef
 from .._text import error_needing_path, name_of
 from . import classes, values
 from .attributes import Attributes
@@ -61,7 +61,7 @@ def load_context(nodedef: NodeDef, data: Any) -> Any:
 def dump_with_attributes(nodedef: NodeDef, context: Any) -> Any:
     """`dump_context` for a node's own context, with attributes that a dumped spec leaves out."""
     data = dump_context(nodedef, nodedef.public_context(context))
-    attributes = Attributes.of(nodedef.attributes(context))
+    attributes = Attributes(nodedef.attributes(context))
     if not attributes or isinstance(nodedef, ContainerDef):  # whose dumped context has them
         return data
     encoder = values.Encoder(nan_tokens=True)
@@ -96,8 +96,32 @@ def _opening(node: Node, depth: int, left_out: list[str]) -> str:
     return f'{{"type": {name}, "context": {context}, "children_spec": ['
 
 
-def dumps(treespec: TreeSpec, protocol: int | None) -> str:
-    """The work of `treespec_dumps`."""
+def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
+    """Return a spec as JSON text, which :func:`treespec_loads` reads.
+
+    Wherever torch can dump and load the same spec, the text is exactly torch's.
+
+    Args:
+        treespec: One of this package's specs, or one of torch's.
+        protocol: The format's version. There is only 1.
+
+    Returns:
+        One line of JSON.
+
+    Raises:
+        TypeError: A key, context or class could not be loaded again. The message has the path.
+        ValueError: The spec is too deep for JSON, or the protocol is unknown.
+
+    Warns:
+        UserWarning: Some attributes that are not children could not be stored.
+
+    Example:
+        >>> pytree.treespec_dumps(pytree.tree_structure([]))
+        '[1, {"type": "builtins.list", "context": "null", "children_spec": []}]'
+
+    See Also:
+        :func:`treespec_loads` is the inverse, and :func:`save` stores the leaves too.
+    """
     nodes = as_spec(treespec)._nodes
     _check_protocol(1 if protocol is None else protocol)
     parts = ["[1, "]
@@ -113,12 +137,34 @@ def dumps(treespec: TreeSpec, protocol: int | None) -> str:
             keystr(errors.path_to(nodes, step.number)) + n for n in left_out[known:]
         ]
         parts.append((", " if step.position else "") + text + "]}" * len(step.closed))
-    values.warn_of(left_out, "The spec was dumped", 3)
+    values.warn_of(left_out, "The spec was dumped", 2)
     return "".join(parts) + "]"
 
 
-def loads(serialized: str | bytes) -> TreeSpec:
-    """The work of `treespec_loads`."""
+def treespec_loads(serialized: str | bytes) -> TreeSpec:
+    """Return the spec that :func:`treespec_dumps`, or torch's, wrote as text.
+
+    It never imports or calls what the text names. Classes must be registered already; namedtuples
+    and enums may also come from modules that are already imported.
+
+    Args:
+        serialized: The text, or its UTF-8 bytes.
+
+    Returns:
+        A spec equal to the one that was dumped.
+
+    Raises:
+        ValueError: The text is damaged, or names a type that is not registered.
+        TypeError: The argument is not text.
+
+    Example:
+        >>> text = pytree.treespec_dumps(pytree.tree_structure({(0, 1): 1, None: [2]}))
+        >>> pytree.treespec_loads(text)
+        TreeSpec({(0, 1): *, None: [*]})
+
+    See Also:
+        :func:`treespec_dumps` is the inverse.
+    """
     if not isinstance(serialized, (str, bytes, bytearray)):
         raise TypeError(f"Expected the text of a spec, but got {describe(serialized)}.")
     text = serialized if isinstance(serialized, str) else serialized.decode()
@@ -153,5 +199,5 @@ def _read(entry: Any) -> Node | None:
     children = entry["children_spec"]
     if name is None and data is None and not children:
         return None
-    nodedef = classes.find_node(name)
+    nodedef = registry.require(classes.find(name, registry.lookup))
     return make_node(nodedef.type, load_context(nodedef, data), len(children))

@@ -12,69 +12,38 @@ import struct
 import warnings
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PosixPath, PurePath, PurePosixPath, PureWindowsPath, WindowsPath
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._arrays import buffers, dtypes, info
+from .._arrays import dtypes
 from .._core import registry
-from .._core.carried import ContainerDef
-from .._core.engine.children import FlattenedNode, expand
-from .._core.keys import GetAttrKey, keystr
+from .._core.classify import is_array
+from .._core.describe import describe
+from .._core.instances import set_attributes
+from .._core.keys import GetAttrKey, keystr, shortened
 from .._core.nodes import BUILTINS, NodeDef, default_name
-from .._core.objects import describe, set_attributes
-from .._show.advice import advice
+from .._objects.containers import ContainerDef
+from .._objects.level import Level
 from .._text import class_name, count, error_needing_path, listed, name_of, printable
 from . import classes
 from .attributes import Attributes, extra_attributes, is_only_code
 from .classes import BUILTIN_CLASSES, find, findable_name, is_enum
-from .rebuilding import rebuild
 
 TAG = "__pytree__"
 MAX_VALUE_DEPTH = 50
 _MARKS = (TAG, "__enum__")
+_SHARE = 'pytree.share_with("jax")'
 _MAX_DECIMAL_BITS = 14_000  # Python reads no longer decimal
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")  # JSON would read one character
-
-
-class _Coding(NamedTuple):
-    """One of Python's own types to text or to a list of other values, and back."""
-
-    dump: Callable[[Any], Any]
-    load: Callable[[Any], Any]
-
-
-def _dump_float(number: float) -> str:
-    return struct.pack(">d", number).hex()
-
-
-def _load_float(digits: str) -> Any:
-    [number] = struct.unpack(">d", bytes.fromhex(digits))
-    return number
-
-
-def _dump_text(text: str) -> str:
-    return text.encode(errors="surrogatepass").hex()
-
-
-def _load_text(digits: str) -> str:
-    return bytes.fromhex(digits).decode(errors="surrogatepass")
 
 
 def _dump_bytes(data: bytes) -> str:
     return b64encode(data).decode()
 
 
-def _load_bytes(text: str) -> bytes:
-    return b64decode(text, validate=True)
-
-
-def _dump_dict(items: dict[Any, Any]) -> list[Any]:
-    return [part for item in items.items() for part in item]
-
-
-def _load_dict(parts: list[Any]) -> dict[Any, Any]:
-    return dict(zip(parts[::2], parts[1::2], strict=True))
+def _dump_steps(steps: range | slice) -> list[Any]:
+    return [steps.start, steps.stop, steps.step]
 
 
 def _dump_counter(counter: Counter[Any]) -> list[Any]:
@@ -86,33 +55,44 @@ def _load_counter(parts: list[Any]) -> Any:
     return set_attributes(Counter(dict(counts)), dict(*attributes))
 
 
-def _dump_steps(steps: range | slice) -> list[Any]:
-    return [steps.start, steps.stop, steps.step]
-
-
-# The tag is the name of the type.
-_CODINGS: dict[Any, _Coding] = {
-    int: _Coding("{:x}".format, lambda digits: int(digits, 16)),
-    float: _Coding(_dump_float, _load_float),
-    str: _Coding(_dump_text, _load_text),
-    bytes: _Coding(_dump_bytes, _load_bytes),
-    bytearray: _Coding(_dump_bytes, lambda text: bytearray(_load_bytes(text))),
-    tuple: _Coding(list, tuple),
-    set: _Coding(list, set),
-    frozenset: _Coding(list, frozenset),
-    dict: _Coding(_dump_dict, _load_dict),
-    Counter: _Coding(_dump_counter, _load_counter),  # in torch's MultiStepLR
-    complex: _Coding(lambda number: [number.real, number.imag], lambda parts: complex(*parts)),
-    range: _Coding(_dump_steps, lambda parts: range(*parts)),
-    slice: _Coding(_dump_steps, lambda parts: slice(*parts)),
-    type(...): _Coding(lambda _: [], lambda _: ...),
-    PurePosixPath: _Coding(PurePath.as_posix, PurePosixPath),
-    PureWindowsPath: _Coding(PurePath.as_posix, PureWindowsPath),
+# Python's own types, each to text or to a list of other values, and back. Its name is its tag.
+_CODINGS: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    int: ("{:x}".format, lambda digits: int(digits, 16)),
+    float: (
+        lambda number: struct.pack(">d", number).hex(),
+        lambda digits: struct.unpack(">d", bytes.fromhex(digits))[0],
+    ),
+    str: (
+        lambda text: text.encode(errors="surrogatepass").hex(),
+        lambda digits: bytes.fromhex(digits).decode(errors="surrogatepass"),
+    ),
+    bytes: (_dump_bytes, lambda text: b64decode(text, validate=True)),
+    bytearray: (_dump_bytes, lambda text: bytearray(b64decode(text, validate=True))),
+    tuple: (list, tuple),
+    set: (list, set),
+    frozenset: (list, frozenset),
+    dict: (
+        lambda items: [part for item in items.items() for part in item],
+        lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    ),
+    Counter: (_dump_counter, _load_counter),  # in torch's MultiStepLR
+    complex: (lambda number: [number.real, number.imag], lambda parts: complex(*parts)),
+    range: (_dump_steps, lambda parts: range(*parts)),
+    slice: (_dump_steps, lambda parts: slice(*parts)),
+    type(...): (lambda _: [], lambda _: ...),
+    PurePosixPath: (PurePath.as_posix, PurePosixPath),
+    PureWindowsPath: (PurePath.as_posix, PureWindowsPath),
     # A concrete path of the other system cannot be made here, so it takes this system's class.
-    PosixPath: _Coding(PurePath.as_posix, Path),
-    WindowsPath: _Coding(PurePath.as_posix, Path),
+    PosixPath: (PurePath.as_posix, Path),
+    WindowsPath: (PurePath.as_posix, Path),
 }
-_LOADERS = {cls.__name__: coding.load for cls, coding in _CODINGS.items()} | dtypes.FROM_PLAIN
+_LOADERS = {cls.__name__: load for cls, (_, load) in _CODINGS.items()} | dtypes.FROM_PLAIN
+
+
+def stored_level(obj: Any) -> Level | None:
+    """Open an object whose class a file can name. A torch.Size is a value, to stay a Size."""
+    nodedef = classes.definition(type(obj))
+    return None if nodedef is None or dtypes.is_size(obj) else Level(obj, nodedef, True)
 
 
 def _is_saved_leaf(cls: Any) -> bool:
@@ -120,9 +100,7 @@ def _is_saved_leaf(cls: Any) -> bool:
 
 
 def _is_named_class(cls: Any) -> bool:
-    if not isinstance(cls, type):
-        return False
-    return classes.is_node(cls) or cls in registry.LEAVES or is_enum(cls)
+    return bool(classes.definition(cls)) or cls in registry.LEAVES or is_enum(cls)
 
 
 def _is_flag_class(cls: Any) -> bool:
@@ -139,7 +117,12 @@ class Encoder:
     def __init__(self, nan_tokens: bool = False) -> None:
         self.nan_tokens = nan_tokens
         self.left_out: list[str] = []  # the paths of attributes
+        self.path: Sequence[Any] = ()  # of the object in hand
         self.within: list[GetAttrKey] = []  # the attributes around the value in hand
+
+    def place(self) -> list[Any]:
+        """The path of the value in hand."""
+        return [*shortened(self.path), *self.within]
 
     def array(self, value: Any, depth: int) -> Any:
         """The record of an array in an attribute. Only a file has room for one."""
@@ -147,13 +130,9 @@ class Encoder:
             "An array can only be a leaf: not a key, part of a context or in a set."
         )
 
-    def can_store(self, value: Any) -> bool:
-        """Whether an attribute can be encoded."""
-        return can_store(value)
-
     def unstorable_attribute(self, value: Any, error: Exception) -> None:
         """Deal with an outermost attribute that holds data. A spec can do without it."""
-        self.left_out.append(keystr(self.within))
+        self.left_out.append(keystr(self.place()))
 
     def encode(self, value: Any, depth: int = 0) -> Any:
         """JSON data for a value."""
@@ -191,7 +170,7 @@ class Encoder:
                 found[name] = self.encode(values[name], depth + 1)
             except (TypeError, ValueError) as error:
                 if is_only_code(values[name]):
-                    self.left_out.append(keystr(self.within))
+                    self.left_out.append(keystr(self.place()))
                 elif len(self.within) == 1:
                     self.unstorable_attribute(values[name], error)
                 else:  # a cycle would otherwise be tried along every way round
@@ -207,19 +186,28 @@ class Encoder:
         except TypeError as error:
             if nodedef.type in BUILTINS or isinstance(nodedef, ContainerDef):
                 raise
-            raise error_needing_path(
-                f"{error} It is in the context of {name_of(nodedef.type)}, so to_dumpable_context "
-                "and from_dumpable_context can also convert it. Or save pytree.tree_to_dict(tree), "
-                "and load that with like=."
-            ) from error
+            name = name_of(nodedef.type)
+            if nodedef.type in registry.NODES:
+                fix = (
+                    f"{error} It is in the context of {name}, so to_dumpable_context and "
+                    "from_dumpable_context can also convert it. Or save"
+                )
+            else:  # the context of another library's class is not the user's to change
+                fix = f"{str(error).partition('. ')[0]}. It is in the context of {name}."
+                fix += " Save" if registry.lookup(nodedef.type) else f" Call {_SHARE}, save"
+            message = f"{fix} pytree.tree_to_dict(tree), and load that with like=."
+            raise error_needing_path(message) from error
 
-    def take_apart(self, obj: Any, nodedef: NodeDef, level: FlattenedNode) -> tuple[Any, Any]:
+    def take_apart(self, level: Level) -> tuple[Any, Attributes]:
         """A container's context, and the attributes that it does not hold, ready to be encoded."""
-        _, _, context = level.node
-        attributes = extra_attributes(obj, nodedef, level, self.can_store)
+        nodedef, context = level.nodedef, level.context
+        classes.check_constructor(nodedef)
+        # A trial is about to find out for itself whether they can be stored.
+        attributes = extra_attributes(
+            level, (lambda _: True) if type(self) is _Trial else can_store
+        )
         if isinstance(nodedef, ContainerDef):  # whose stored context does hold them
-            context = nodedef.with_attributes(context, attributes)
-            attributes = Attributes()
+            context, attributes = nodedef.with_attributes(context, attributes), Attributes({})
         return classes.storable(nodedef, context), attributes
 
     def _enum_member(self, member: Any, depth: int) -> Any:
@@ -234,7 +222,8 @@ class Encoder:
     def _tagged(self, value: Any, depth: int) -> tuple[str, Any]:
         cls = type(value)
         if cls in _CODINGS:
-            data = _CODINGS[cls].dump(value)
+            dump, _ = _CODINGS[cls]
+            data = dump(value)
             if type(data) is list:
                 data = [self.encode(item, depth) for item in data]
             if cls is set or cls is frozenset:
@@ -247,37 +236,28 @@ class Encoder:
         leafdef = registry.LEAVES.get(cls)
         if leafdef is not None and leafdef.to_tree is not None:
             return "leaf", [leafdef.name, self.encode(leafdef.to_tree(value), depth)]
-        level = expand(value)
-        if level is not None:
-            return "node", self._node(value, level, depth)
-        if info.library(value):
+        if level := stored_level(value):
+            context, attributes = self.take_apart(level)
+            parts = [context, level.children, *([attributes] if attributes else [])]
+            return "node", [classes.node_name(level.nodedef), *self.encode(parts, depth - 1)]
+        if is_array(value):
             return "array", self.array(value, depth)
         if isinstance(value, type) and value in BUILTIN_CLASSES.values():
             return "class", default_name(value)
-        if _is_named_class(value):
+        if isinstance(value, type) and _is_named_class(value):
             return "class", findable_name(value, _is_named_class)
+        from .._show.advice import advice  # here, as only an error needs it
+
         raise error_needing_path(
             f"A value of type {class_name(value)} cannot be stored. {advice(value)}"
         )
-
-    def _node(self, obj: Any, level: FlattenedNode, depth: int) -> list[Any]:
-        nodedef = registry.require(type(obj))
-        classes.check_constructor(nodedef)
-        context, attributes = self.take_apart(obj, nodedef, level)
-        parts = [context, level.children]
-        if attributes:
-            parts.append(attributes)
-        return [classes.node_name(nodedef), *[self.encode(part, depth) for part in parts]]
 
 
 class _Trial(Encoder):
     """Encodes a value as a file's attribute, only to learn whether that can be done."""
 
     def array(self, value: Any, depth: int) -> Any:
-        buffers.traits(value)
-
-    def can_store(self, value: Any) -> bool:
-        return True  # this very trial is about to find out
+        return None
 
     def unstorable_attribute(self, value: Any, error: Exception) -> None:
         raise error
@@ -340,11 +320,13 @@ class Decoder:
 
 
 def _load_node(name: Any, context: Any, children: Any, attributes: Any = None) -> Any:
+    from .rebuilding import rebuild  # here, as a spec seldom needs it
+
     if type(children) is not list:
         raise ValueError("it is damaged: a container's children are not a list")
     nodedef = classes.find_node(name)
-    _, _, context = classes.read_node(nodedef, context, len(children))
-    return rebuild(nodedef, children, context, attributes)
+    context = classes.read_context(nodedef, context, len(children))
+    return rebuild(nodedef, children, context, attributes or {})
 
 
 def leaf_builder(name: Any) -> Any:

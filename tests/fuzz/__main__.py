@@ -8,7 +8,7 @@ name = sys.argv.pop(1)
 # The C engine is instrumented by its compiler, and counting Python's branches too only slows it.
 with atheris.instrument_imports(include=["fuzz"] if name == "engine" else ["pytree", "fuzz"]):
     import pytree._checkpoint.lazy
-    import pytree._checkpoint.template.plan
+    import pytree._checkpoint.load
     import pytree._json.specs  # noqa: F401 (imported here to be instrumented)
 
     from . import engine, stored

@@ -132,12 +132,23 @@ def test_a_distributed_template(file):
             loaded = pytree.load(sys.argv[1], like=like)
             assert (type(loaded), loaded.placements) == (DTensor, like.placements)
             print(loaded.to_local().tolist(), isinstance(loaded, torch.nn.Parameter))
-        try:
-            pytree.load(sys.argv[1], like=template(4, Partial()))
-        except ValueError as error:
-            print("partial sums" in str(error))
+        def refusal(like, **options):
+            try:
+                pytree.load(sys.argv[1], like=like, **options)
+            except ValueError as error:
+                return str(error)
+        assert "partial sums" in refusal(template(4, Partial()))
+        like = template(2, Shard(0))
+        assert "device='meta'" in refusal(like, device="meta") and not refusal(like, device="cpu")
+
+        def as_in_2_8(whole, mesh, placements, *, src_data_rank=0):  # which gives a view
+            return DTensor.from_local(whole[2:], mesh, placements, run_check=False)
+        torch.distributed.tensor.distribute_tensor = as_in_2_8
+        print(pytree.load(sys.argv[1], like=like).to_local().untyped_storage().nbytes())
+        torch.distributed.tensor.distribute_tensor = lambda whole, mesh, placements: None
+        assert "torch 2.7 or newer" in refusal(like)
     """
-    assert run_python(program, file) == "[0.0, 1.0, 2.0, 3.0] False\n[2.0, 3.0] True\nTrue"
+    assert run_python(program, file) == "[0.0, 1.0, 2.0, 3.0] False\n[2.0, 3.0] True\n8"
 
 
 def test_shapes_of_sharded_jax_arrays_as_the_template(file):

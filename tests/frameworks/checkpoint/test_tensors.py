@@ -164,7 +164,8 @@ def test_an_unflatten_function_changes_no_tensor(file):
             super().__init__(a / 2, b, aux)
 
     halved = Halved(torch.ones(1))
-    assert again(halved, file).a == halved.a == 0.5
-    assert pytree.load(file, like=halved).a == 0.5
+    with pytest.raises(ValueError, match="Halved writes into an array"):
+        pytree.save(halved, file)
+    assert halved.a == 0.5
     with pytest.raises(ValueError, match="Scaled changes its array"):
         again(Scaled(torch.ones(1)), file)

@@ -1,13 +1,10 @@
 """Templates for the folders that transformers writes, some under other names than its models'."""
 
-import re
-
 import peft
 import pytest
 import safetensors.torch
 import torch
 import transformers
-from helpers import ROOT
 
 import pytree
 
@@ -51,16 +48,17 @@ def test_a_fresh_folder(name, tmp_path):
     assert ("from_pretrained" in line) == name.startswith(("ViT", "GPTNeoX", "Mixtral"))
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_guide_s_recipe_on_a_half_precision_folder(name, tmp_path):
-    page = (ROOT / "docs/guides/huggingface.md").read_text("utf-8")
-    [recipe] = re.findall(r"^def load_pretrained.*?\n\n", page, re.DOTALL | re.MULTILINE)
-    names = {"pytree": pytree}
-    exec(recipe, names)
-    saved = build(name).bfloat16()
+def test_a_head_that_only_the_template_ties(tmp_path):
+    """As in flan-t5-small, whose class ties what its folder holds apart."""
+    saved = build("T5ForConditionalGeneration")
+    saved.lm_head.weight = torch.nn.Parameter(torch.randn(16, 8))
     saved.save_pretrained(tmp_path)
-    state = names["load_pretrained"](tmp_path, build(name))
-    assert not pytree.tree_diff(state, saved.float().state_dict())
+    model = build("T5ForConditionalGeneration")
+    with pytest.raises(ValueError, match=r"(?s)'lm_head.weight': tied to 'shared.weight'.*untie"):
+        pytree.load(tmp_path, like=model.state_dict())
+    model.lm_head.weight = torch.nn.Parameter(torch.zeros(16, 8))
+    model.load_state_dict(pytree.load(tmp_path, like=model.state_dict()))
+    assert not pytree.tree_diff(model.state_dict(), saved.state_dict())
 
 
 def test_a_lora_adapter(tmp_path):

@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import os
 import pickle
 from unittest import mock
 
@@ -13,7 +14,7 @@ from helpers import run_python
 
 import pytree
 from pytree._arrays.stored import OPEN_FILES, keep_open, read_bytes
-from pytree._checkpoint.lazy import open_lazy
+from pytree._checkpoint.lazy import read_lazy
 
 
 def test_a_lazy_tree_needs_no_class_and_has_the_same_names(file):
@@ -35,7 +36,7 @@ def test_a_lazy_tree_needs_no_class_and_has_the_same_names(file):
     assert not pytree.tree_diff(pytree.tree_to_dict(lazy), pytree.tree_to_dict(tree))
     assert pytree.tree_summary(lazy).num_bytes == pytree.tree_summary(tree).num_bytes == 28
     stored = pickle.loads(pickle.dumps(lazy["l"]["w"]))
-    assert (stored.shape, stored.dtype, stored.nbytes) == ((2, 3), "float16", 12)
+    assert (stored.shape, stored.ndim, stored.dtype, stored.nbytes) == ((2, 3), 2, "float16", 12)
     assert stored.read().tolist() == w.tolist()
     with pytest.raises(TypeError, match=r"\['l'\]\['w'\].*StoredArray.read"):
         pytree.save(lazy, file)
@@ -65,6 +66,25 @@ def test_a_stored_array_never_gives_another_file_s_data(in_place, file, monkeypa
             call()
 
 
+@pytest.mark.parametrize("save", [pytree.save, safetensors.numpy.save_file])
+@pytest.mark.parametrize("touch", [lambda f: os.link(f, f"{f}.best"), lambda f: f.chmod(0o400)])
+def test_a_new_link_or_mode_is_no_change(save, touch, file):
+    save({"w": np.ones(2)}, file)
+    stored = pytree.load_lazy(file)["w"]
+    touch(file)
+    assert list(read_bytes(stored)) == list(np.ones(2).tobytes())
+
+
+@pytest.mark.parametrize("save", [pytree.save, safetensors.numpy.save_file])
+def test_a_change_that_keeps_the_file_s_times_is_noticed(save, file):
+    save({"w": np.ones(2)}, file)
+    stored, before = pytree.load_lazy(file)["w"], file.stat()
+    file.write_bytes(file.read_bytes()[:-16] + bytes(16))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(ValueError, match="changed"):
+        read_bytes(stored)
+
+
 def test_many_arrays_are_read_through_one_opening(file, monkeypatch):
     pytree.save([np.full(2, n, "u1") for n in range(50)], file)
     lazy = pytree.load_lazy(file)
@@ -88,7 +108,7 @@ def test_all_that_a_lazy_tree_leaves_out_is_in_its_extras(file):
     items = collections.OrderedDict(w=np.ones(1))
     items.held = {"mask": np.zeros(3), "color": Color.RED}
     pytree.save([Layer(collections.deque(maxlen=4), Color.BLUE, "gelu"), items], file)
-    extras = {pytree.keystr(path): own for path, own in open_lazy(str(file)).extras(0).items()}
+    extras = {pytree.keystr(path): own for path, own in read_lazy(str(file)).extras.items()}
     assert extras["[1]"]["held"].pop("mask").shape == (3,)
     assert extras == {
         "[0]": {"class": "corpus.Layer", "act": "gelu"},

@@ -74,15 +74,8 @@ def test_a_loaded_tree_outlives_its_file(file):
     assert live.tolist() == list(range(5000))
 
 
-def test_a_missing_or_old_extra_says_how_to_get_it(file, monkeypatch):
+def test_a_missing_extra_says_how_to_get_it(file, monkeypatch):
     pytree.save(1, file)
-    monkeypatch.setattr("safetensors.__version__", "0.7.0")
-    with pytest.raises(ImportError, match=r"safetensors 0.8 or newer, but this is 0.7.0"):
-        pytree.save(2, file)
-    monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(ImportError, match=r"needs safetensors.*pip install"):
-        pytree.save(2, file)
-    assert pytree.load(file) == 1
     monkeypatch.setitem(sys.modules, "numpy", None)
     with pytest.raises(ImportError, match=r"needs numpy.*pip install"):
         pytree.load(file)
@@ -108,12 +101,15 @@ def test_an_interrupt_leaves_nothing_behind(file):
     assert run_python(program, file) == "1 0"
 
 
-def test_without_isal(file):
-    pytree.save(np.arange(10**5), file)
+def test_numpy_alone_is_enough(file):
     program = """
-        import sys
-        sys.modules["isal"] = None
-        import pytree
-        print(pytree.load(sys.argv[1])[-1])
+        import sys, threading
+        sys.modules.update(dict.fromkeys(["isal", "safetensors", "ml_dtypes", "tqdm", "torch"]))
+        threading.Thread = None
+        import numpy, pytree
+        pytree.save({"w": numpy.arange(10**5)}, sys.argv[1])
+        lazy = pytree.load_lazy(sys.argv[1])
+        print(pytree.load(lazy, like={"w": numpy.zeros(10**5, int)})["w"][-1])
     """
     assert run_python(program, file) == "99999"
+    assert pytree.load(file)["w"][-1] == safetensors.numpy.load_file(file)["w"][-1] == 99999

@@ -176,18 +176,14 @@ def test_an_unflatten_function_that_changes_an_array_is_refused(file, convert, w
     holder.last = image
     for tree in ({"image": image}, {"image": holder}):
         pytree.save(tree, file)
-        with pytest.raises(
-            ValueError, match=r"at \['image'\].*Converting changes its array at \[0"
-        ):
+        with pytest.raises(ValueError, match=r"\['image'\].*Converting (changes|writes into)"):
             pytree.load(file, like=tree if with_template else None)
     type(image).__init__ = Pair.__init__
     assert not pytree.tree_diff(pytree.load(file), tree)
 
 
-@pytest.mark.parametrize(
-    "convert", [np.copy, lambda x: np.exp(np.log(x)), lambda x: x.clip(0, out=x)]
-)
-def test_an_unflatten_function_may_copy_round_or_write_what_is_there(file, convert):
+@pytest.mark.parametrize("convert", [np.copy, lambda x: np.exp(np.log(x))])
+def test_an_unflatten_function_may_copy_or_round(file, convert):
     image = converting(convert)(np.linspace(1, 9, 50, dtype="float32"))
     before = image.a.copy()
     for like in (None, image):
@@ -201,7 +197,7 @@ def test_a_save_changes_no_array(file):
             self.lock = threading.Lock()
 
     locked = Locked(np.ones(1))
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(ValueError, match="Locked writes into an array"):
         pytree.save(locked, file)
     assert locked.a == 2
 

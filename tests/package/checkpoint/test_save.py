@@ -1,6 +1,8 @@
 """What save writes, and what it refuses."""
 
 import dataclasses
+import errno
+import io
 import json
 import os
 import re
@@ -9,7 +11,7 @@ import types
 import numpy as np
 import pytest
 import safetensors.numpy
-from corpus import Box, Config, Items
+from corpus import Box, Config, Items, Pair
 from helpers import again
 
 import pytree
@@ -49,11 +51,44 @@ def test_a_header_past_the_limit(file):
     assert not list(file.parent.iterdir())
 
 
-@pytest.mark.parametrize(("leaf", "rows"), [(1 / 3, 2000), (np.float64(1), 800), ("a" * 300, 300)])
-def test_millions_of_values_are_refused_before_they_are_encoded(leaf, rows, file, monkeypatch):
-    monkeypatch.setattr("pytree._checkpoint.save._Writer", None)
+@pytest.mark.parametrize("leaf", [1 / 3, np.float64(1), "a" * 300])
+def test_a_save_stops_once_the_header_is_full(leaf, file):
     with pytest.raises(ValueError, match="100 MB"):
-        pytree.save({"losses": [[leaf] * 2000] * rows}, file)
+        pytree.save({"losses": [[leaf] * 2000] * 5000, "not reached": object()}, file)
+
+
+def test_a_container_in_many_places_is_opened_twice_at_most(file):
+    opened = []
+
+    class Counted(Pair):
+        def tree_flatten(self):
+            opened.append(self)
+            return super().tree_flatten()
+
+    shared = Counted([1, 2], np.ones(2))
+    rows = [{"row": number, "shared": shared} for number in range(50)]
+    pytree.save(rows, file)
+    assert len(opened) == 2
+    for loaded in (pytree.load(file), pytree.load(file, like=rows)):
+        assert len({id(row["shared"]) for row in loaded}) == 1
+        assert not pytree.tree_diff(loaded, rows)
+
+
+def test_a_mount_that_takes_only_sequential_writes(file, monkeypatch):
+    class Sequential(io.FileIO):
+        def write(self, data):
+            if self.tell() != os.fstat(self.fileno()).st_size:
+                raise OSError(errno.EINVAL, "Invalid argument")
+            return super().write(data)
+
+    def open_there(name, mode, opener):
+        return io.BufferedWriter(Sequential(name, mode, opener=opener))
+
+    pytree.save("old", file)
+    monkeypatch.setattr("pytree._checkpoint.atomic.open", open_there, raising=False)
+    with pytest.raises(OSError, match=rf"sequential writes.*local disk.*{file.name}"):
+        pytree.save(np.ones(2), file)
+    assert pytree.load(file) == "old" and list(file.parent.iterdir()) == [file]
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: Config(x), lambda x: Box([], x)])

@@ -41,7 +41,7 @@ def having(obj, **attributes):
     return obj
 
 
-def misfit(source, like, **options):
+def mismatch(source, like, **options):
     """The lines of the error after its first."""
     with pytest.raises(ValueError, match="does not fit the template") as caught:
         pytree.load(source, like=like, **options)
@@ -152,13 +152,13 @@ def test_a_template_gives_the_class(saved, template, expected, file):
         ([W, W + 1], [ZEROS], ["1 extra in the file:", "  '1'"]),
         (Batch(W), Batch(ZEROS, W), ["1 different:"]),
         ([W], [ZEROS] * 2, ["1 missing from the file:", "  '1'"]),
-        ([{"w": W}], [{"w": ZEROS}] * 2, ["1 missing from the file:", "  '1.w'"]),
+        ([{"w": W}], [{"w": ZEROS}] * 2, ["1 missing from the file:", "  '1'"]),
         ([[1, 2]], [collections.deque(maxlen=1)], ["1 different:"]),
     ],
 )
 def test_what_cannot_come_from_the_file_is_named(saved, template, lines, file):
     pytree.save(saved, file)
-    assert misfit(file, template)[: len(lines)] == lines
+    assert mismatch(file, template)[: len(lines)] == lines
 
 
 def test_a_template_needs_none_of_the_saved_classes(file):
@@ -202,11 +202,52 @@ def test_a_deep_template(file):
     assert pytree.tree_leaves(loaded)[0].tolist() == W.tolist()
 
 
-def test_an_object_that_hides_arrays_is_never_kept_in_silence(file):
-    Hidden = dataclasses.make_dataclass("Hidden", ["w"])
-    for saved in ({"w": W}, {"w": W, "h": {"w": W + 1}}):
-        pytree.save(saved, file)
-        assert "register_dataclass(Hidden)" in misfit(file, {"w": W, "h": Hidden(W)})[-1]
+@pytest.mark.parametrize("saved", [{}, {"h": {"w": W + 1}}, {"h": None}])
+def test_an_object_that_hides_arrays_is_never_kept_in_silence(saved, file):
+    class Hidden:
+        def __init__(self, w):
+            self.w = w
+
+        def __call__(self, x):
+            return self.w @ x
+
+    pytree.save({"w": W} | saved, file)
+    assert "register_container(Hidden)" in mismatch(file, {"w": W, "h": Hidden(W)})[-1]
+
+
+def test_a_record_in_a_template_need_not_be_registered(file):
+    Plain = dataclasses.make_dataclass("Plain", ["w", "step"])
+    loaded = again({"w": W, "step": 3}, file, like=Plain(ZEROS, 0))
+    assert type(loaded) is Plain and (loaded.w.tolist(), loaded.step) == ([0, 1], 3)
+    assert mismatch({"step": 3}, Plain(ZEROS, 0))[:2] == ["1 missing from the file:", "  'w'"]
+
+
+@pytest.mark.parametrize("source", [lambda file: file, pytree.load, pytree.load_lazy])
+def test_arrays_that_the_template_ties_must_be_equal(source, file):
+    like = {"embed": ZEROS, "head": ZEROS[:]}
+    pytree.save({"embed": W, "head": W.copy()}, file)
+    assert pytree.load(source(file), like=like)["head"].tolist() == [0, 1]
+    pytree.save({"embed": W, "head": W + 1}, file)
+    _, line, fix = mismatch(source(file), like)
+    assert "'head': tied to 'embed'" in line and "untie" in fix
+    assert pytree.load(source(file), like=like | {"head": ZEROS.copy()})["head"].tolist() == [1, 2]
+
+
+def test_a_function_wins_over_a_saved_none_and_a_value_does_not(file):
+    like = {"acts": [abs, round], "layer": Layer(ZEROS, abs), "best": 0.5}
+    loaded = again({"acts": [None, "gelu"], "layer": Layer(W), "best": None}, file, like=like)
+    assert (loaded["acts"], loaded["layer"].b, loaded["best"]) == ([abs, "gelu"], abs, None)
+
+
+@pytest.mark.parametrize("cls", [list, collections.deque])
+@pytest.mark.parametrize("rows", [2, 7])
+@pytest.mark.parametrize("wrap", [lambda rows: {"replay": rows}, lambda rows: rows])
+def test_a_buffer_that_is_partly_filled(cls, rows, wrap, file):
+    saved = wrap(cls([(W + row, row) for row in range(5)]))
+    pytree.save(saved, file)
+    text = "\n".join(mismatch(file, wrap(cls([(np.zeros(2), 0) for _ in range(rows)]))))
+    assert f"pass an empty {cls.__name__}" in text and (cls is list or "exclude" not in text)
+    assert fingerprint(pytree.load(file, like=wrap(cls()))) == fingerprint(saved)
 
 
 def test_a_tree_as_the_source(folder):
@@ -222,7 +263,7 @@ def test_a_tree_as_the_source(folder):
     assert not np.shares_memory(loaded["fc"]["weight"], STATE["fc.weight"])
     assert pytree.load(source | {"eps": 0.1}, like=like)["eps"] == 0.1
     assert not pytree.tree_diff(pytree.load(lazy), STATE)
-    assert misfit(source, like | {"head": W})[0] == "1 different:"
+    assert mismatch(source, like | {"head": W})[0] == "1 different:"
     np.savez(folder / "state.npz", **STATE)
     with np.load(folder / "state.npz") as archive:
         assert not pytree.tree_diff(pytree.load([archive], like=[like]), [loaded])
@@ -250,8 +291,8 @@ def test_arrays_in_an_attribute_follow_the_template_s_in_any_order(file):
 def test_the_error_s_own_code_leaves_out_what_is_extra(file):
     state = {f"h.{n}.{name}": W + n for n in range(12) for name in ("w", "bias", "c[0].bias")}
     pytree.save({"model": state}, file)
-    template = {name: ZEROS for name in state if not name.endswith("bias")}
-    *_, first, second = misfit(file, template, at="model")
+    template = {name: np.zeros(2) for name in state if not name.endswith("bias")}
+    *_, first, second = mismatch(file, template, at="model")
     assert "'h.*.bias'" in first
     names = {"pytree": pytree, "template": template}
     exec(first.strip(), names)
@@ -260,7 +301,7 @@ def test_the_error_s_own_code_leaves_out_what_is_extra(file):
 
 def test_a_prefix_is_pointed_out(file):
     pytree.save({"module.a": W, "module.b": W + 1}, file)
-    lines = misfit(file, {"a": ZEROS, "b": W})
+    lines = mismatch(file, {"a": ZEROS, "b": W})
     assert "2 names differ by a prefix: none in the template, 'module.' in the file." in lines
 
 
@@ -276,7 +317,7 @@ def test_a_dtype_is_widened_and_never_narrowed(narrow, wide, file):
     values = np.array([1, 0]).astype(narrow)
     loaded = again(values, file, like=np.zeros(2, wide))
     assert loaded.dtype == np.dtype(wide) and loaded.tolist() == values.tolist()
-    assert misfit(loaded, values)[0] == "1 different:"
+    assert mismatch(loaded, values)[0] == "1 different:"
 
 
 @pytest.mark.parametrize(
@@ -284,7 +325,7 @@ def test_a_dtype_is_widened_and_never_narrowed(narrow, wide, file):
     [("i8", "f8"), ("i4", "f4"), ("i1", "u8"), ("f2", ml_dtypes.bfloat16), ("bfloat16", "f2")],
 )
 def test_a_dtype_that_could_change_a_value_is_refused(saved, wanted):
-    [_, line, *_] = misfit(np.ones(2, saved), np.ones(2, wanted))
+    [_, line, *_] = mismatch(np.ones(2, saved), np.ones(2, wanted))
     assert re.search(f"{np.dtype(wanted)}.* in the template, {np.dtype(saved)}", line)
 
 
@@ -307,7 +348,14 @@ def test_plain_values_fill_a_template(file):
     assert pytree.load(file, like=like | {"log": [7, 8, 9]})["log"] == [1, 2]
 
 
-def test_every_misfit_is_listed_before_any_data_is_read(file):
+def test_a_flat_dict_has_no_entry_for_what_is_empty(file):
+    tree = {"state": (W, ()), "steps": (3, []), "log": []}
+    like = {"state": (ZEROS, ()), "steps": (0, []), "log": []}
+    assert fingerprint(again(pytree.tree_to_dict(tree), file, like=like)) == fingerprint(tree)
+    assert mismatch(file, like | {"state": (ZEROS, 5)})[1] == "  'state.1'"
+
+
+def test_every_mismatch_is_listed_before_any_data_is_read(file):
     pytree.save(
         {"extra": np.ones(1), "shape": np.ones(2), "dtype": np.ones(1), "n": 1, "z": np.ones(1)},
         file,
@@ -323,8 +371,8 @@ def test_every_misfit_is_listed_before_any_data_is_read(file):
         "  'extra'",
         "3 different:",
         "  'shape': float64[1] in the template, float64[2] in the file",
-        "  'dtype': float32[1] in the template, float64[1] in the file",
         "  'n': an array in the template, but not in the file",
+        "  'dtype': float32[1] in the template, float64[1] in the file",
         "1 missing from the file:",
         "  'missing'",
     ]

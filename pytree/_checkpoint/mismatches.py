@@ -1,0 +1,148 @@
+"""The one error that lists how a checkpoint does not fit a template, with hints for each cause."""
+
+import glob
+import os
+import re
+from collections import deque
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from .._core.describe import describe
+from .._core.keys import MappingKey, dotted, shortened
+from .._names.prefixes import renamed
+from .._text import class_name, printable
+from .parts import Part
+
+_LISTED = 10  # of each kind of mismatch, and of patterns
+_LOAD = "  pytree.load(source, like=template)"
+
+
+def _name(path: Sequence[Any]) -> str:
+    return dotted(shortened(path))
+
+
+def _quoted(name: str) -> str:
+    return describe(name) if name else "the root"
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - _LISTED:,} more"] if len(lines) > _LISTED else []
+    shown = [f"  {line}" for line in lines[:_LISTED] + more]
+    return [f"{len(lines):,} {title}:", *shown] if lines else []
+
+
+class Mismatches:
+    """Collects those that the template's side shows. It is true if there are any."""
+
+    def __init__(self) -> None:
+        self.different: list[str] = []
+        self.missing: list[str] = []
+        self.fixes: list[str] = []  # for a cause that is certain. The first replaces all hints
+        self.list_hint: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.different or self.missing)
+
+    def differ(self, path: Sequence[Any], detail: str) -> None:
+        """Note a part that both have, but not alike."""
+        self.different.append(f"{_quoted(_name(path))}: {detail}")
+
+    def miss(self, path: Sequence[Any]) -> None:
+        """Note a part that the checkpoint lacks."""
+        self.missing.append(_name(path))
+
+    def hide(self, path: Sequence[Any], obj: Any, advice: str) -> None:
+        """Note an object whose arrays cannot be reached."""
+        self.miss(path)
+        self.fixes.append(f"{class_name(obj)} at {_quoted(_name(path))} hides arrays. {advice}")
+
+    def untie(self, path: Sequence[Any], other: Sequence[Any]) -> None:
+        """Note two places that are one array in the template, and two in the checkpoint."""
+        first = _quoted(_name(other))
+        self.differ(path, f"tied to {first} in the template, but with other values in the file")
+        self.fixes.append(
+            f"Give the template two arrays for {first} and {_quoted(_name(path))}: untie them in "
+            "the model, or it would keep only one. In transformers, from_pretrained builds the "
+            "model as its folder has it."
+        )
+
+    def resize(self, path: Sequence[Any], sequence: Any) -> None:
+        """Note a sequence of arrays whose length is not the saved one. That may be no fault."""
+        hint = (
+            f"If {_quoted(_name(path))} is a buffer, pass an empty {class_name(sequence)} in the "
+            "template. That takes all the saved rows."
+        )
+        (self.fixes if type(sequence) is deque else self.list_hint).append(hint)
+
+    def message(self, root: Part, source_text: str) -> str:
+        """The error's text, or nothing if all fits."""
+        unused = root.unused()
+        if not (self or unused):
+            return ""
+        extra = [_name(part.path()) for part in unused]
+        name = root.checkpoint.name if root.checkpoint.files else "The source tree"
+        lines = [
+            f"{name} does not fit the template.",
+            *_section("extra in the file", [_quoted(name) for name in extra]),
+            *_section("different", self.different),
+            *_section("missing from the file", [_quoted(name) for name in self.missing]),
+            *(self.fixes[:1] or self.list_hint[:1] + self._hints(root, unused, extra, source_text)),
+        ]
+        return "\n".join(map(printable, lines))
+
+    def _hints(self, root: Part, unused: list[Part], extra: list[str], source: str) -> list[str]:
+        lines = []
+        if any(part.role != "child" and part.is_data() for part in root.subtree()):
+            lines += [
+                "The source below has no static fields or attributes, so the template's stay."
+            ]
+        if not self:
+            # A lazy tree has only children, so no pattern is needed for anything else.
+            names = [_name(part.path()) for part in unused if part.number is not None]
+            used = [
+                _name(part.path())
+                for part in root.subtree()
+                if part.use != "none" and not part.parts
+            ]
+            patterns = _patterns(names, used)
+            shown = repr(patterns) if len(patterns) <= _LISTED else "[...]"
+            source += f", exclude={shown}" if patterns else ""
+            return [
+                *lines,
+                "To leave out what is extra:",
+                f"  source = pytree.tree_to_dict({source})",
+                _LOAD,
+            ]
+        _, prefix = renamed([*map(MappingKey, self.missing)], [*map(MappingKey, extra)], ())
+        prefix = prefix.replace(" on the left", " in the template").replace(
+            " on the right", " in the file"
+        )
+        lines += [f"{prefix}."] if prefix else []
+        for file in root.checkpoint.files[:1] if self.missing else ():
+            folder = os.path.dirname(file.name) or os.curdir
+            if os.path.exists(os.path.join(folder, "config.json")):
+                lines += [
+                    "transformers renames and merges some weights as it saves and loads. Let it "
+                    "read the folder, and see that it reports no missing weight:",
+                    f"  source = type(model).from_pretrained({folder!r}).state_dict()",
+                    _LOAD,
+                ]
+        lines += [
+            "To rename, add, leave out or convert entries, change this dict and load from it:"
+        ]
+        return [*lines, f"  source = pytree.tree_to_dict({source})", _LOAD]
+
+
+def _patterns(names: list[str], used: list[str]) -> list[str]:
+    """Patterns that match some names and none of the others. A layer's number becomes a star."""
+    groups: dict[str, list[str]] = {}
+    for name in map(glob.escape, names):
+        groups.setdefault(re.sub(r"(?<![^.])\d+(?![^.])", "*", name), []).append(name)
+    if len(groups) > _LISTED:
+        return names
+    patterns = []
+    for pattern, group in groups.items():
+        is_too_wide = any(fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.*") for n in used)
+        patterns += group if is_too_wide or len(group) == 1 else [pattern]
+    return patterns

@@ -1,0 +1,83 @@
+"""Saving and loading the objects of Equinox, flax and tensordict."""
+
+import jax.numpy as jnp
+import pytest
+import torch
+from helpers import again, run_python
+
+import pytree
+
+
+def test_equinox_and_nnx_need_no_sharing(file):
+    program = """
+        import sys, jax, optax, pytree, equinox as eqx
+        from flax import nnx
+        path, x = sys.argv[1], jax.numpy.ones(2)
+
+        def mlp(seed):
+            layers = eqx.nn.MLP(2, 3, 5, 1, key=jax.random.key(seed)), eqx.nn.Dropout(0.25)
+            return eqx.nn.Sequential(layers)
+        for keep in (eqx.is_array, lambda leaf: not callable(leaf)):
+            pytree.save(eqx.filter(mlp(0), keep), path)
+            for like in (mlp(1), eqx.filter_eval_shape(mlp, 1)):
+                loaded = pytree.load(path, like=like)
+                key = jax.random.key(2)
+                assert loaded(x, key=key).tolist() == mlp(0)(x, key=key).tolist()
+        linear = eqx.nn.Linear(2, 3, key=jax.random.key(0))
+        pytree.save(linear, path)
+        assert eqx.tree_equal(pytree.load(path), linear)
+
+        def run(seed):
+            rngs = nnx.Rngs(seed)
+            layers = nnx.Linear(2, 3, rngs=rngs), nnx.BatchNorm(3, rngs=rngs)
+            model = nnx.Sequential(*layers, nnx.Dropout(0.5, rngs=rngs))
+            return model, nnx.Optimizer(model, optax.adam(0.1), wrt=nnx.Param)
+        @nnx.jit
+        def step(model, optimizer):
+            loss, grads = nnx.value_and_grad(lambda m: m(jax.numpy.eye(2))[0].sum())(model)
+            optimizer.update(model, grads)
+            return loss
+        first = run(0)
+        step(*first)
+        pytree.save(nnx.state(first), path)
+        expected = [step(*first), step(*first)]
+        for like in (None, nnx.state(run(1)), nnx.state(nnx.eval_shape(lambda: run(1)))):
+            second = run(1)
+            nnx.update(second, pytree.load(path, like=like))
+            assert [step(*second), step(*second)] == expected
+
+        model, _ = run(0)
+        pytree.save(nnx.state(model), path)
+        loaded = pytree.load(path, like=nnx.eval_shape(lambda: run(1)[0]))
+        assert loaded(jax.numpy.eye(2)).tolist() == model(jax.numpy.eye(2)).tolist()
+        try:
+            pytree.save(model, path)
+        except TypeError as error:
+            print('share_with("jax"), save pytree.tree_to_dict' in str(error))
+        pytree.share_with("jax")
+        pytree.save(pytree.tree_to_dict(model), path)
+        loaded = pytree.load(path, like=run(1)[0])
+        print(loaded(jax.numpy.eye(2)).tolist() == model(jax.numpy.eye(2)).tolist())
+    """
+    assert run_python(program, file) == "True\nTrue"
+
+
+def test_one_jax_array_in_two_places_of_a_template_is_no_tie(file):
+    start = jnp.zeros(2)
+    loaded = again(
+        {"online": start + 1, "target": start + 2}, file, like={"online": start, "target": start}
+    )
+    assert [array.tolist() for array in loaded.values()] == [[1, 1], [2, 2]]
+
+
+def test_the_advice_for_a_tensordict_works(file):
+    from tensordict import TensorDict
+
+    def make(fill):
+        return {"batch": TensorDict({"obs": {"x": torch.full((3, 2), fill)}}, [3])}
+
+    with pytest.raises(TypeError, match=r"^[^\n]*Save pytree.tree_to_dict[^\n]*$") as caught:
+        pytree.save(make(1.0), file)
+    assert "register" not in str(caught.value)
+    loaded = again(pytree.tree_to_dict(make(1.0)), file, like=make(0.0))["batch"]
+    assert loaded.batch_size == (3,) and loaded["obs", "x"].tolist() == [[1, 1]] * 3
