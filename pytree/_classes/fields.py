@@ -120,7 +120,8 @@ class FieldsDef(KeepsAttributes):
             if type(value) in SCALARS or not any(value is field for field in hidden)
         }
         arrays = with_arrays(others)
-        rest = carried(obj, children, arrays, {n: others[n] for n in others if n not in arrays})
+        rest = {name: value for name, value in others.items() if name not in arrays}
+        rest = carried(obj, children, arrays, rest, None)
         context = ((*self.dynamic, *arrays), *context[1:])
         return [*children, *arrays.values()], self.with_attributes(context, rest)
 

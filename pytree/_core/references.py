@@ -52,34 +52,36 @@ def _references(value: Any) -> list[Any]:
     return held_values(value)
 
 
-def reach(value: Any, found: ByIdentity, step: Callable[[Any], list[Any]] = _references) -> Any:
-    """Add to `found` a value and all that it leads to, and return that."""
-    pending = [value]
+def reach(
+    value: Any, seen: ByIdentity, step: Callable[[Any], list[Any]] = _references
+) -> list[Any]:
+    """A value and all that it leads to, less what was `seen` before. They are then seen."""
+    pending, found = [value], []
     while pending:
         obj = pending.pop()
-        if type(obj) not in SCALARS and obj not in found:
-            found[obj] = None
+        if type(obj) not in SCALARS and obj not in seen:
+            seen[obj] = None
+            found.append(obj)
             pending += step(obj)
     return found
+
+
+def is_among(obj: Any, seen: ByIdentity) -> bool:
+    """Whether a search has met an object, or a weak proxy of it, which no search can enter."""
+    return obj in seen or (not tracing() and any(ref in seen for ref in weakref.getweakrefs(obj)))
 
 
 def _inside_container(value: Any) -> list[Any]:
     return held_values(value) if is_container_class(type(value)) else []
 
 
-def leads_back(value: Any, obj: Any, parts: Sequence[Any], seen: ByIdentity | None = None) -> bool:
-    """Whether a value leads to an object, or uses one of its `parts`, which the copy replaces.
-
-    `seen` has all that earlier searches met. With it, what many values share is searched once.
-    """
-    if type(value) in SCALARS or is_array(value):
+def leads_back(value: Any, obj: Any, parts: Sequence[Any]) -> bool:
+    """Whether a value leads to an object, or uses one of its `parts`, which the copy replaces."""
+    if is_array(value):
         return False
-    reached = reach(value, ByIdentity() if seen is None else seen)
-    targets = [obj] if tracing() else [obj, *weakref.getweakrefs(obj)]  # no search enters a proxy
+    seen, used = ByIdentity(), []
+    if any(map(is_array, reach(value, seen))):
+        used += [part for part in reach(parts, ByIdentity(), _inside_container) if is_array(part)]
     if is_function(value):
-        targets += [p for p in parts if is_container_class(type(p)) and type(p) is not tuple]
-    if parts and seen is None and any(map(is_array, reached.objects())):
-        targets += filter(is_array, reach(parts, ByIdentity(), _inside_container).objects())
-    if not any(target in reached for target in targets):
-        return False
-    return seen is None or leads_back(value, obj, parts)  # an earlier search may have met it
+        used += [p for p in parts if is_container_class(type(p)) and type(p) is not tuple]
+    return is_among(obj, seen) or any(part in seen for part in used)

@@ -26,7 +26,7 @@ from .._core.instances import (
 )
 from .._core.keys import GetAttrKey
 from .._core.nodes import Context, Node, NodeDef, Options
-from .._core.references import is_function, leads_back, reach
+from .._core.references import is_among, is_function, leads_back, reach
 from .._core.registry import LEAVES, NODES, lookup
 from .._text import SCALARS, error_needing_path, name_of
 
@@ -48,7 +48,8 @@ class Memo:
 
     def __init__(self) -> None:
         self.has_array = ByIdentity()
-        self.reached = ByIdentity()
+        self.passed = ByIdentity()  # the lists, tuples and dicts of children, and what is in them
+        self.reached = ByIdentity()  # all that those lead to
 
 
 def has_array(value: Any, memo: Memo | None = None, or_lazy: bool = False) -> bool:
@@ -92,38 +93,40 @@ def with_arrays(values: dict[str, Any], memo: Memo | None = None) -> dict[str, A
     }
 
 
-def carried(obj: Any, children: list[Any], arrays: dict[str, Any], rest: dict[str, Any]) -> Any:
+def carried(
+    obj: Any, children: list[Any], arrays: dict[str, Any], rest: dict[str, Any], memo: Memo | None
+) -> dict[str, Any]:
     """The `rest` of an object's attributes detached, with a mark for each stale one of `arrays`."""
     parts = [*children, *arrays.values()]
-    stale = [name for name, value in arrays.items() if _is_stale(value, obj, parts)]
+    stale = [name for name, value in arrays.items() if _is_stale(value, obj, parts, memo)]
     return detach(obj, rest, parts) | dict.fromkeys(stale, Entangled())
 
 
-def _is_stale(child: Any, obj: Any, parts: list[Any], seen: ByIdentity | None = None) -> bool:
+def _inside_plain(value: Any) -> list[Any]:
+    return held_values(value) if type(value) in _PLAIN else []
+
+
+def _is_stale(child: Any, obj: Any, parts: list[Any], memo: Memo | None = None) -> bool:
     """`leads_back` for a child. Only a function is not to use the others, as any may be tied."""
-    if is_function(child):
-        return leads_back(child, obj, parts)
-    return leads_back(child, obj, [], seen)
+    if type(child) in SCALARS or is_array(child):
+        return False
+    is_flattening, memo = memo is None, memo or Memo()
+    near = reach(child, memo.passed, _inside_plain) if type(child) in _PLAIN else [child]
+    for value in near:
+        if is_function(value) and not can_open(type(value)) and leads_back(value, obj, parts):
+            return True
+        # Whatever leads from a registered container up to `obj` leads down to that one again, so
+        # it is refused when its turn comes. Thus a chain of them takes linear time.
+        is_next = is_flattening and type(NODES.get(type(value))) is ContainerDef
+        if type(value) not in _PLAIN and (value is obj or not is_next):
+            reach(value, memo.reached)
+    return is_among(obj, memo.reached) and leads_back(child, obj, [])
 
 
 def _only_refers_back(value: Any, obj: Any, parts: list[Any]) -> bool:
     """Whether a value is a reference to the object, such as a bound method, or a list of them."""
     items = value.values() if type(value) is dict else value if type(value) in _PLAIN else [value]
     return all(not can_open(type(item)) and _is_stale(item, obj, parts) for item in items)
-
-
-def _checking_themselves(children: list[Any], obj: Any) -> ByIdentity:
-    """The registered containers among a record's children, which its search need not enter.
-
-    Whatever leads from one of them up to the record leads down to that one again. So its own
-    search refuses it, and a chain of records takes linear time.
-    """
-    found = ByIdentity()
-    near = reach(children, ByIdentity(), lambda x: held_values(x) if type(x) in _PLAIN else [])
-    for value in near.objects():
-        if value is not obj and type(NODES.get(type(value))) is ContainerDef:
-            found[value] = None
-    return found
 
 
 def by_key(
@@ -241,11 +244,10 @@ class ContainerDef(NodeDef):
 
     def _flatten(self, obj: Any) -> tuple[list[Any], Carried]:
         children, context = self.parts(obj)
-        seen = _checking_themselves(children, obj) if context.children == "attributes" else None
-        return self.detached(obj, children, children, context, seen)
+        return self.detached(obj, children, children, context, None)
 
     def detached(
-        self, obj: Any, old: list[Any], new: list[Any], context: Carried, seen: ByIdentity | None
+        self, obj: Any, old: list[Any], new: list[Any], context: Carried, memo: Memo | None
     ) -> tuple[list[Any], Carried]:
         """What `parts` gave, with `new` children for the `old`, less all that leads to `obj`."""
         layout, rest = context.layout, dict(context.attributes)
@@ -253,15 +255,15 @@ class ContainerDef(NodeDef):
             names = context.array_attributes
             arrays = dict(zip(names, new[len(new) - len(names) :], strict=True))
             store = [getattr(obj, layout["store"][0])] if "store" in layout else []
-            rest = carried(obj, [*store, *old], arrays, rest)
+            rest = carried(obj, [*store, *old], arrays, rest, memo)
             return new, Carried(context.children, context.names, layout, rest)
         children = dict(zip(context.names, new, strict=True))
         spread = [name for names in layout.get("spread", {}).values() for name in names]
         settings = [name for name in children if _is_setting(children[name]) and name not in spread]
-        if settings and has_array(old):
+        if settings and has_array(old, memo):
             rest.update({name: children.pop(name) for name in settings})
         for name, value in list(children.items()):
-            if type(value) not in SCALARS and _is_stale(value, obj, old, seen):
+            if _is_stale(value, obj, old, memo):
                 is_reference = name not in spread and _only_refers_back(value, obj, old)
                 rest[name] = children.pop(name) if is_reference else Entangled()
         context = Carried("attributes", tuple(children), layout, detach(obj, rest, old))

@@ -88,8 +88,7 @@ class Level:
         if attributes is not None:
             context = nodedef.with_attributes(context, attributes)
         if not self.is_registered and isinstance(nodedef, ContainerDef):
-            seen = None if memo is None else memo.reached
-            new, context = nodedef.detached(self.obj, self.children, new, context, seen)
+            new, context = nodedef.detached(self.obj, self.children, new, context, memo or Memo())
         return nodedef.unflatten(new, context)
 
 

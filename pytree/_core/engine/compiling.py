@@ -19,12 +19,32 @@ def traced_as(function: Any, stand_in: Any) -> None:
     function._torchdynamo_inline = stand_in
 
 
+def run_while_tracing(function: Callable[P, R]) -> Callable[P, R]:
+    """Have torch.compile call a function of classes or strings, and keep its result as a constant.
+
+    This is the mark that torch.compiler.assume_constant_result sets.
+    """
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def tracing() -> bool:
     """Whether torch.compile is tracing the caller, which must then use the Python engine."""
     return False
 
 
+@run_while_tracing
+def _require_recent_torch() -> None:
+    version = sys.modules["torch"].__version__
+    if version < "2.5":  # which compares by number. An older trace never leaves the engine's loop
+        raise RuntimeError(
+            f"pytree needs torch 2.5 or newer inside torch.compile, but this is {version}. Call "
+            "it outside the compiled function."
+        )
+
+
 def _tracing() -> bool:
+    _require_recent_torch()
     return True
 
 
@@ -56,15 +76,6 @@ def untraced(raises: type[Exception] | None = None) -> Callable[[Callable[P, R]]
     return decorate
 
 
-def run_while_tracing(function: Callable[P, R]) -> Callable[P, R]:
-    """Have torch.compile call a function of classes or strings, and keep its result as a constant.
-
-    This is the mark that torch.compiler.assume_constant_result sets.
-    """
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
-
-
 class ByIdentity:
     """A dict whose keys are compared with `is`, and kept alive.
 
@@ -83,10 +94,6 @@ class ByIdentity:
 
     def __contains__(self, obj: Any) -> bool:
         return self._key(obj) in self._pairs
-
-    def objects(self) -> list[Any]:
-        """The objects."""
-        return [obj for obj, _ in self._pairs.values()]
 
     def __getitem__(self, obj: Any) -> Any:
         _, value = self._pairs[self._key(obj)]

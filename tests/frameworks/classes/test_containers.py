@@ -75,7 +75,7 @@ def test_the_advice_is_the_same_everywhere_and_works(make, file):
         pytree.save(make(1.0), file)
     equal = pytree.tree_diff(make(1.0), make(1.0))
     assert not equal or (make is cache and line in repr(equal[0]))
-    assert "first inside at" in str(pytree.tree_diff(make(1.0), make(2.0)))
+    assert {row.kind for row in pytree.tree_diff(make(1.0), make(2.0))} == {"value"}
 
     exec(line, {"pytree": pytree} | {cls.__name__: cls for cls in CLASSES})
     obj = make(1.0)

@@ -50,6 +50,7 @@ REBOUND = {
 ENTANGLED = {
     "closure": lambda obj: lambda: obj.w,
     "closure over a child": lambda obj: lambda w=obj.w: w,
+    "one in a list": lambda obj: [1, {"f": lambda w=obj.w: w}],
     "lru_cache": lambda obj: functools.lru_cache(obj.forward),
     "partial": lambda obj: functools.partial(Model.forward, obj),
     "proxy": weakref.proxy,

@@ -123,6 +123,13 @@ def test_what_many_records_share_is_searched_once(monkeypatch):
     assert len(steps) < 1000
 
 
+def test_records_that_can_be_called_are_children_like_any_other():
+    layer = dataclasses.make_dataclass("Layer", ["w"], namespace={"__call__": lambda self: self.w})
+    model = pytree.register_container(dataclasses.make_dataclass("Model", ["first", "rest"]))
+    new = negated(model(layer(np.ones(1)), [layer(np.ones(1))]))
+    assert new.first() == new.rest[0]() == -1
+
+
 def test_any_stops_at_the_first_hit():
     tree = [np.ones(1), Node(None)]
     tree.append(tree)
