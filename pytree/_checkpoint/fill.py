@@ -22,7 +22,7 @@ from .._json.parse import wrap_load_errors
 from .._json.rebuilding import rebuild
 from .._json.values import Encoder, can_store, stored_level
 from .._objects.containers import ContainerDef
-from .._objects.level import Level, Memo, has_array, one_level
+from .._objects.level import Level, Memo, can_open, has_array, one_level
 from .._objects.walk import Visit, walk
 from .._show.advice import advice, holders
 from .mismatches import Mismatches
@@ -182,7 +182,8 @@ class _Container:
         return pairs[:count], [*pairs[count:], *[(GetAttrKey(name), own[name]) for name in own]]
 
     def _child(self, path: list[Any], key: Any, like: Any, saved: Part | None) -> Visit[None]:
-        name = self.name[key]
+        # Nothing lies under a number or an array, and listing the names of many takes time.
+        name = Name() if saved and not can_open(type(like)) else self.name[key]
         is_absent = saved is None and not name
         if is_absent and self._is_gone(like):
             return

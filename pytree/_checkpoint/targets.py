@@ -26,6 +26,7 @@ class Arrays:
         self.mismatches = mismatches
         self.sources: dict[Hashable, tuple[Sequence[Any], Record]] = {}  # by an array's memory
         self.absent: list[tuple[Sequence[Any], Any]] = []  # those that may yet prove to be tied
+        self.targets: dict[Hashable, tuple[Target, Any]] = {}  # with the template, for its id
         self.made: dict[Hashable, Any] = {}  # so that one object of the template gives one
 
     def check(self, path: list[Any], like: Any, record: Record | None) -> None:
@@ -89,6 +90,8 @@ class Arrays:
 
     def _target(self, like: Any, record: Record) -> Target:
         """What an array is to become. A ValueError says why it does not fit."""
+        if (id(record), id(like)) in self.targets:
+            return self.targets[id(record), id(like)][0]
         stored, backend, device = (
             self.checkpoint.array(record),
             backend_of(like),
@@ -108,7 +111,9 @@ class Arrays:
             raise ValueError(f"it was saved with the attributes {list(record['attributes'])}")
         if self._has_saved_class(target, record):
             traits = traits._replace(requires_grad=stored._traits.requires_grad)
-        return target._replace(traits=traits)
+            target = target._replace(traits=traits)
+        self.targets[id(record), id(like)] = target, like
+        return target
 
     def _has_saved_class(self, target: Target, record: Record) -> bool:
         saved = record["library"], record.get("parameter", False), None

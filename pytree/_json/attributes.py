@@ -98,7 +98,7 @@ def _not_flattened(level: Level) -> dict[str, Any]:
     """
     own = attributes(level.obj)
     inside = reach(level.context, ByIdentity(), lambda x: [] if is_code(x) else held_values(x))
-    given = Counter(map(id, inside.objects()))
+    given = Counter(map(id, inside))
     for key, child in zip(level.keys, level.children, strict=True):
         if label(key) in own:
             del own[label(key)]
