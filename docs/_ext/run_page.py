@@ -9,7 +9,8 @@ from pathlib import Path
 import nbclient
 from myst_nb.core.read import is_myst_markdown_notebook, read_myst_markdown_notebook
 from nbclient.exceptions import CellExecutionError
-from notebooks.executed import code_cells, compare_outputs, prepare_kernels
+from notebooks import kernels
+from notebooks.executed import code_cells, compare_outputs
 
 DOCS = Path(__file__).resolve().parents[1]
 
@@ -45,7 +46,7 @@ def main():
     arguments = parser.parse_args()
     failed = False
     with tempfile.TemporaryDirectory() as scratch:
-        prepare_kernels(scratch)
+        kernels.prepare(scratch)
         for page in arguments.pages:
             message = fault(page, arguments.accept)
             print(f"{page}: {message or 'ok'}", flush=True)

@@ -43,15 +43,28 @@ library.refuse()
 hidden = True
 ```
 """
-LIBRARY = "TREE = [1, 2]\ndef refuse():\n    raise ValueError('no')\n"
+# It gives notices in each way that libraries have, and none of them may fail the build.
+LIBRARY = """
+import logging, os, sys, warnings
+logging.getLogger("library").warning("A GPU may be present")
+warnings.warn("The driver is old")
+print("Building a cache", file=sys.stderr)
+os.write(2, b"A line from C++")
+
+assert os.environ["CUDA_VISIBLE_DEVICES"] == "" and "JAX_ENABLE_X64" not in os.environ
+TREE = [1, 2]
+def refuse():
+    raise ValueError('no')
+"""
 
 
 def build(site, *options):
     command = [sys.executable, "-m", "sphinx", "-E", "-W", "-q", *options, ".", "_build/html"]
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
     env = {**os.environ, "PYTHONPATH": path, "PYTREE_DOCS_URL": "https://docs.example/v1"}
+    env |= {"CUDA_VISIBLE_DEVICES": "0", "JAX_ENABLE_X64": "1"}
     result = subprocess.run(command, cwd=site, env=env, capture_output=True, text=True)
-    return result.returncode, result.stderr
+    return result.returncode, result.stderr.replace("A line from C++", "")  # the kernel echoes it
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +81,7 @@ def test_a_sound_site_passes_and_offers_a_notebook(sound_site):
     notebook = (sound_site / "_build/html/notebooks/index.ipynb").read_text(encoding="utf-8")
     assert "(https://docs.example/v1/index.html#pytree.tree_leaves)" in notebook
     assert "hidden = True" in notebook
+    assert (sound_site / "_build/html/.nojekyll").exists()
 
 
 CELL = "```{code-cell}\n1\n```\n"
@@ -76,10 +90,10 @@ FAULTS = {
     "a cell raises": ("library.py", "TREE", "BUSH", "has no attribute 'TREE'"),
     "the library changes": ("library.py", "[1, 2]", "[1, 3]", "-[1, 2]\n+[1, 3]"),
     "an error goes away": ("library.py", "raise ", "", "-ValueError: no"),
-    "stderr": (
-        "library.py",
-        "TREE",
-        "import warnings; warnings.warn('x')\nTREE",
+    "a warning": (
+        "index.md",
+        "import lib",
+        "import warnings; warnings.warn('x')\nimport lib",
         "stderr was found",
     ),
     "no front matter": ("index.md", FRONT, "", "Found an unexpected `code-cell`"),
@@ -118,3 +132,35 @@ def test_a_fault_fails_the_next_build(name, old, new, message, sound_site, tmp_p
     (site / name).write_text(text.replace(old, new), encoding="utf-8")
     code, errors = build(site)
     assert code and message in errors
+
+
+TWICE = "pytree.register_dataclass(pytree.register_dataclass(make_dataclass('A', ['x'])))"
+OWN_STDERR = {
+    "a cell's print": "import sys; print('x', file=sys.stderr)",
+    "a warning that blames a cell": "import numpy; numpy.core.multiarray",
+    "the package's warning, whoever it blames": "import pytree\n"
+    f"from dataclasses import make_dataclass\nexec(compile({TWICE!r}, 'library.py', 'exec'))",
+    "a shell command": "%%bash\necho x >&2",
+}
+
+
+def run_page(docs, cell, *options):
+    """Run a page of one cell, in a copy of the docs' tools."""
+    shutil.copytree(ROOT / "docs/_ext", docs / "_ext", dirs_exist_ok=True)
+    (docs / "page.md").write_text(f"{FRONT}```{{code-cell}}\n{cell}\n```\n", encoding="utf-8")
+    command = [sys.executable, "_ext/run_page.py", *options, "page.md"]
+    result = subprocess.run(command, cwd=docs, capture_output=True, text=True)
+    return result.returncode, result.stdout
+
+
+@pytest.mark.parametrize("cell", OWN_STDERR.values(), ids=OWN_STDERR)
+def test_a_pages_own_stderr_is_a_fault(cell, tmp_path):
+    code, report = run_page(tmp_path, cell, "--accept")
+    assert code and "stderr was found" in report
+
+
+def test_one_page_is_accepted_and_then_compared(tmp_path):
+    assert run_page(tmp_path, "1", "--accept")[0] == 0
+    assert run_page(tmp_path, "1") == (0, "page.md: ok\n")
+    code, report = run_page(tmp_path, "2")
+    assert code and "-1\n" in report and "+2\n" in report

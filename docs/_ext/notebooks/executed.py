@@ -1,26 +1,16 @@
 """Executed pages: no cell may be skipped, and every output must be the recorded one."""
 
 import difflib
-import os
 import re
 from pathlib import Path
 
-import nbclient
 import nbformat
 from sphinx.util import logging
 
+from notebooks import kernels
+
 logger = logging.getLogger(__name__)
 
-# A profile of our own also keeps the builder's IPython settings out of the outputs.
-PROFILE = """
-c.InteractiveShell.xmode = "Minimal"  # no build paths in tracebacks
-c.HistoryManager.enabled = False
-c.IPKernelApp.log_level = "ERROR"
-# Send what a cell prints in one piece, so that timing cannot split a line.
-c.IPKernelApp.exec_lines = ["__import__('sys').stdout.flush_interval = 3600"]
-# tqdm, which transformers imports, would ask for notebook widgets.
-c.IPKernelApp.exec_lines.append("__import__('warnings').filterwarnings('ignore', 'IProgress')")
-"""
 MEANT_TO_FAIL = "# This cell is meant to fail.\n"
 
 # What a notebook needs besides the package, by what its code says.
@@ -94,17 +84,6 @@ def compare_outputs(book, file, accept):
     return "\n".join(difflib.unified_diff(*lines, "recorded", "this build", lineterm=""))
 
 
-def prepare_kernels(scratch):
-    """Set up the kernels that this process will start, with their profile in a folder."""
-    folder = Path(scratch, "ipython", "profile_default")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "ipython_config.py").write_text(PROFILE)
-    os.environ["IPYTHONDIR"] = str(folder.parent)
-    # A kernel that is asked to stop often takes longer over it than its page took to run.
-    nbclient.NotebookClient.shutdown_kernel.default_value = "immediate"
-    nbclient.NotebookClient.coalesce_streams = True  # %%bash prints in pieces
-
-
 def check_page(app, _):
     docname = app.env.docname
     book = notebook(app.env, docname)
@@ -139,7 +118,7 @@ def check_leftovers(app, env):
 
 def setup(app):
     app.add_config_value("accept_outputs", False, "env")
-    app.connect("builder-inited", lambda app: prepare_kernels(app.doctreedir))
+    app.connect("builder-inited", lambda app: kernels.prepare(app.doctreedir))
     app.connect("doctree-read", check_page, priority=900)
     app.connect("env-check-consistency", check_leftovers)
     return {"parallel_read_safe": True}
