@@ -6,11 +6,10 @@ build:
     python: "3.11"
     nodejs: "22"
   commands:
-    - python -m pip install nox
     # pip prefers torch's "+cpu" build when it sees one. The CUDA build would fill the disk.
     - >-
       PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu
       PYTREE_DOCS_URL="$READTHEDOCS_CANONICAL_URL"
-      python -m nox -s docs
+      python noxfile.py -s docs
     - mkdir -p "$READTHEDOCS_OUTPUT"
     - cp -r docs/_build/html "$READTHEDOCS_OUTPUT/html"

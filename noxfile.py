@@ -1,9 +1,34 @@
-"""Every task of the project. `nox` runs the default ones, and `nox -l` lists them all."""
+"""Every task of the project. `nox` runs the default ones, and `nox -l` lists them all.
 
+`python3 noxfile.py` takes the same arguments, and first installs nox in a folder of its own.
+"""
+
+import contextlib
 import functools
 import os
+import platform
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+
+# The package asks only for 3.11, but the pinned libraries have no wheels for a later Python.
+if not (3, 11) <= sys.version_info[:2] <= (3, 14):
+    sys.exit(
+        f"This needs Python 3.11 to 3.14, not {platform.python_version()}."
+        " Name one, as in: python3.13 noxfile.py"
+    )
+
+if __name__ == "__main__":
+    # A system's own Python refuses `pip install`, so nox goes in a virtual environment.
+    home = Path(__file__).resolve().parent / ".nox" / "nox"
+    programs = home / ("Scripts" if os.name == "nt" else "bin")
+    run_nox = [programs / "nox", "--noxfile", __file__, *sys.argv[1:]]
+    sys.exit(
+        subprocess.call([sys.executable, "-m", "venv", home])
+        or subprocess.call([programs / "python", "-m", "pip", "install", "--quiet", "nox"])
+        or subprocess.call(run_nox)
+    )
 
 import nox
 
@@ -16,6 +41,10 @@ TESTS = ROOT / "tests"
 SITE = ROOT / "docs" / "_build" / "html"
 SPHINX = ("-W", "--keep-going", "-d", "docs/_build/doctrees", "docs", str(SITE))
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+OLDEST_TORCH = "2.3.0"
+# The tests of the drop-in and of sharing, which need no other framework.
+ANY_TORCH = ("core/test_torch_oracle", "core/test_tensors", "core/test_old_torch")
+ANY_TORCH += ("interop/test_torch",)
 FUZZED = ("spec", "load", "engine")
 WATCHED = {
     "ASAN_OPTIONS": "detect_leaks=0",  # CPython keeps much until exit; tests count references
@@ -26,10 +55,21 @@ WATCHED = {
 # Compiling all of torch and JAX takes longer than the tests, so each module is compiled on use.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# torch takes gigabytes, so these sessions share an environment. nox has no setting for that.
+if os.name == "posix":
+    (ROOT / ".nox").mkdir(exist_ok=True)
+    for name in ("tests", "project", "docs", "page", "serve", "lab", "downloads", "bench"):
+        with contextlib.suppress(FileExistsError):
+            (ROOT / ".nox" / name).symlink_to("shared")
+
 
 def tools(session: nox.Session, *groups: str, without: str = "") -> None:
     """Install dependency groups from pyproject.toml. The last pin of a package counts."""
     pins = {pin.partition("==")[0]: pin for pin in nox.project.dependency_groups(PROJECT, *groups)}
+    if "torch" in pins and sys.platform == "win32":
+        session.error("Some pages and tests need bash and Unix. On Windows, run this in WSL.")
+    if "torch" in pins and (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        session.error(f"{pins['torch']} has no build for Intel Macs. Use Apple silicon or Linux.")
     session.install("--no-compile", *[pin for name, pin in pins.items() if name != without])
 
 
@@ -148,9 +188,19 @@ def docs(session: nox.Session) -> None:
     shutil.rmtree(SITE.parent, ignore_errors=True)
     # Other arguments are for the sessions that require this one.
     options = ["-Daccept_outputs=1"] if "--accept" in session.posargs else []
-    session.run("sphinx-build", "-E", "--jobs=auto", *options, *SPHINX)
+    # Each job loads torch or JAX, so one for each core could fill the memory.
+    session.run("sphinx-build", "-E", "--jobs=2", *options, *SPHINX)
     session.run("sphinx-build", "-b", "doctest", *SPHINX[:-1], SITE.parent / "doctest", silent=True)
-    session.log(f"Open {(SITE / 'index.html').as_uri()}")
+    server = f"python3 -m http.server -b 127.0.0.1 -d {SITE.relative_to(ROOT)}"
+    session.log(f"To read the site at http://127.0.0.1:8000, run: {server}")
+
+
+@nox.session(default=False)
+def page(session: nox.Session) -> None:
+    """Run only the pages that are named, as in `-- --accept docs/index.md`."""
+    tools(session, "docs")
+    package(session)
+    session.run("python", "docs/_ext/run_page.py", *session.posargs)
 
 
 @nox.session(default=False)
@@ -160,7 +210,8 @@ def serve(session: nox.Session) -> None:
     session.install("--editable", ".")
     npm(session)
     options = ("--watch=pytree", "--re-ignore=_build|__pycache__", *session.posargs)
-    session.run("sphinx-autobuild", *options, *SPHINX[2:])
+    checkout = {"PYTHONPATH": str(ROOT)}  # even if another session installs the package meanwhile
+    session.run("sphinx-autobuild", *options, *SPHINX[2:], env=checkout)
 
 
 @nox.session(default=False, requires=["docs"])
@@ -206,6 +257,16 @@ def floors(session: nox.Session) -> None:
     tools(session, "test-core", "floors")
     package(session)
     pytest(session, "package", "frameworks/interop/test_jax.py")
+
+
+@nox.session(default=False, python="3.11", venv_backend="micromamba")
+def oldest_torch(session: nox.Session) -> None:
+    """Test the drop-in and sharing on the oldest torch that is supported. Needs micromamba."""
+    # PyPI has only its CUDA build, which is ten times the size.
+    session.conda_install(f"pytorch={OLDEST_TORCH}=cpu_generic*", "numpy=1.26.4")
+    tools(session, "test-core", "numpy-floor")
+    package(session)
+    on_both_engines(session, *[f"frameworks/{name}.py" for name in ANY_TORCH])
 
 
 @nox.session(default=False)

@@ -1,4 +1,4 @@
-"""The README: its example, its figures and its links."""
+"""The README: its example, its commands, its figures and its links."""
 
 import doctest
 import json
@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from helpers import ROOT
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -27,6 +28,14 @@ def test_the_figures_are_the_recorded_ones():
         re.findall(r"^\| (.+) \| ([\d.]+)\N{MULTIPLICATION SIGN} \|$", README, re.MULTILINE)
     )
     assert quoted and quoted.items() <= recorded.items()
+
+
+@pytest.mark.parametrize("version", [(3, 9, 6), (3, 15, 0)])
+def test_an_unsupported_python_gets_one_line(version):
+    program = f"import runpy, sys; sys.version_info = {version}; runpy.run_path('noxfile.py')"
+    run = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    [line] = run.stderr.splitlines()
+    assert run.returncode and "Python 3.11 to 3.14" in line
 
 
 def test_the_table_has_every_page():
