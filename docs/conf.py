@@ -16,17 +16,18 @@ extensions = [
     "myst_nb",
     "sphinx.ext.autodoc",
     "sphinx.ext.doctest",
+    "sphinx.ext.githubpages",  # without its .nojekyll, GitHub drops _static
     "sphinx.ext.napoleon",
     "sphinx.ext.viewcode",
     "sphinx_copybutton",
     "sphinx_design",
-    "sphinx_llms_txt",
     "sphinxcontrib.mermaid",
     # Ours, in _ext.
     "diagrams",
     "editor",
     "figures",
     "install",
+    "llms",
     "notebooks.cells",
     "notebooks.downloads",
     "notebooks.executed",
@@ -63,13 +64,11 @@ if html_baseurl:
 sitemap_url_scheme = "{link}"
 sitemap_excludes = ["_modules/*", "genindex.html", "py-modindex.html", "search.html"]
 
-llms_txt_summary = """
+llms_summary = """
 Map, print, compare, save and load pytrees: the nested containers of tensors in machine-learning
 code. `import pytree` is a drop-in for `torch.utils._pytree`. The distribution is `pytree-core`,
 and the front page has its install command; `pytree` on PyPI is another project.
 """
-llms_txt_uri_template = "{base_url}{docname}.html" if html_baseurl else "{docname}.html"
-llms_txt_full_file = False  # it would join the sources, which have no docstrings and no outputs
 
 add_module_names = False
 autodoc_typehints = "none"  # _ext/reference/signatures.py writes them
@@ -92,7 +91,7 @@ html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_js_files = ["site.js"]
 html_favicon = "_static/icon.svg"
-html_show_sourcelink = False  # the sources are copied only because llms.txt needs them
+html_copy_source = False
 pygments_style = "a11y-high-contrast-light"
 pygments_dark_style = "a11y-high-contrast-dark"
 

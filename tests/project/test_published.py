@@ -54,9 +54,16 @@ def test_the_one_command_gives_the_best_engine(engine, page, tmp_path, monkeypat
     python = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
     pip = [sys.executable, "-m", install[0], "--python", python]
     subprocess.run([*pip, *install[1:], "--no-compile", "--no-cache-dir"], check=True)
-    assert subprocess.check_output([python, *show_engine[1:]], text=True).strip() == engine
-    example = page.select_one(".cell_input pre").text + "\nprint(half['embed'].dtype)"
-    assert subprocess.check_output([python, "-c", example], text=True).strip() == "float16"
+    shown = subprocess.check_output([python, *show_engine[1:]], text=True, cwd=ROOT)
+    assert shown.strip() == engine  # even in a clone, whose folder has the package's name
+
+    # The page's example, followed as it is written.
+    saves = page.select_one(".highlight-pycon pre").text.replace(">>> ", "")
+    subprocess.run([python, "-c", page.select_one(".cell_input pre").text + saves], check=True)
+    line, _, output = page.select_one(".highlight-console pre").text.partition("\n")
+    _, program, *arguments = line.split()
+    run = subprocess.run([python.with_name(program), *arguments], capture_output=True, text=True)
+    assert run.stdout == output
 
 
 def test_a_downloaded_notebook_has_the_same_command(site, page):
@@ -66,4 +73,12 @@ def test_a_downloaded_notebook_has_the_same_command(site, page):
 
 def test_the_sitemap_and_llms_txt_lead_to_the_pages(site):
     assert re.findall("<loc>(.*?)</loc>", fetch(f"{site}sitemap.xml")) == [f"{site}index.html"]
-    assert re.findall(r"\]\((.*?)\)", fetch(f"{site}llms.txt")) == [f"{site}index.html"]
+    links = re.findall(r"\]\((.*?)\)", fetch(f"{site}llms.txt"))
+    assert links == [f"{site}llms-full.txt", f"{site}index.html"]
+
+
+def test_the_text_for_language_models_is_the_page_as_it_is_read(site):
+    text = fetch(f"{site}llms-full.txt")
+    assert "```python\nimport numpy as np" in text and "```output\nValueError: The struc" in text
+    assert "$ pytree diff" in text and "## Install" in text
+    assert not re.search(r"```\{|\{\w+\}`|:::", text)
