@@ -25,6 +25,7 @@ class Passage:
     under: list[str]  # the headings above it, from the page's title down
     text: list[str] = field(default_factory=list)
     code: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # the messages that its cells raise
     parameters: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # those that this is the place to look up
 
@@ -131,6 +132,7 @@ class Collector:
         for block in node.findall(nodes.literal_block):
             if "traceback" in block["classes"]:
                 passage.text.append(_plain(block))
+                passage.errors.append(_plain(block))
 
 
 def collect(app, doctree):

@@ -3,11 +3,12 @@
 (() => {
   const FIELD_WEIGHTS = { heading: 6, parameters: 4, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
   const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.6 };
+  const ERRORS_PAGE = "reference/errors";
   // These mention everything, so they must match better to come first.
   const PAGE_WEIGHTS = {
     "reference/changelog": 0.7,
     "reference/contributing": 0.8,
-    "reference/errors": 0.7,
+    [ERRORS_PAGE]: 0.7,
   };
   const ASIDES = /^(Exercises|Where to go( next)?)$/; // and so do these sections
   const ASIDE_WEIGHT = 0.6;
@@ -19,6 +20,7 @@
   const NEAR_WORD_WEIGHT = 0.7;
   const WHOLE_NAME_WEIGHT = 3; // `keep_ties` says more than its two words
   const NAME_RANKS = { entry: 4, method: 3, row: 2, rowWithOtherModule: 1 };
+  const FEWEST_SHARED_PHRASES = 3; // between a query and an error, for it to count as that error
   const MAX_RESULTS = 30;
   const RESULTS_PER_PAGE = 3;
   const SNIPPET_LENGTH = 220;
@@ -217,8 +219,26 @@
     return KIND_WEIGHTS[kind] * (PAGE_WEIGHTS[page] ?? 1) * aside * member;
   }
 
+  // Each run of three words in a message, without the quoted names and the numbers.
+  function phrases(message) {
+    const fixed = message.replace(/(?<!\w)'[^'\s]*'|\w*\d\w*/g, " ").toLowerCase();
+    const words = fixed.match(/[a-z_]+/g) ?? [];
+    return new Set(words.slice(2).map((word, n) => `${words[n]} ${words[n + 1]} ${word}`));
+  }
+
+  // A pasted error comes with the reader's names and traceback, which would drown its words. So
+  // this asks how much of a message that the site shows is in the query, and ignores the rest.
+  function errorMatch({ errors, page }, pasted) {
+    const matches = errors.map(phrases).map((own) => {
+      const shared = [...own].filter((phrase) => pasted.has(phrase)).length;
+      return shared < FEWEST_SHARED_PHRASES ? 0 : shared * Math.sqrt(shared / own.size);
+    });
+    return Math.max(0, ...matches) * (page == ERRORS_PAGE ? 2 : 1); // which explains it
+  }
+
   // The rows for one name stay in their table's order, which has the plainest use first.
   function bestFirst(a, b) {
+    if (a.error != b.error) return b.error - a.error;
     if (a.nameRank != b.nameRank) return b.nameRank - a.nameRank;
     return a.nameRank == NAME_RANKS.row ? 0 : b.score - a.score;
   }
@@ -236,6 +256,7 @@
     }));
     const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
     const isParameter = passages.some(({ parameters }) => parameters.includes(name));
+    const pasted = phrases(query);
     const results = [];
     for (const passage of passages) {
       const matched = wanted.filter(({ scores }) => scores.has(passage));
@@ -244,12 +265,15 @@
       const sum = total(matched, (term) => term.weight * term.scores.get(passage));
       const bonus = wordingBonus(passage, asked) * phraseBonus(passage, query);
       const score = sum * Math.sqrt(coverage) * importance(passage) * bonus;
-      results.push({ passage, score, coverage, nameRank: nameRank(passage, name, isParameter) });
+      const error = errorMatch(passage, pasted);
+      const asName = nameRank(passage, name, isParameter);
+      results.push({ passage, score, coverage, error, nameRank: asName });
     }
     results.sort(bestFirst);
     const shown = [];
     for (const result of results) {
-      const isWeak = !result.nameRank && result.coverage < 0.5 * results[0].coverage;
+      const isKnown = result.nameRank || result.error;
+      const isWeak = !isKnown && result.coverage < 0.5 * results[0].coverage;
       const fromPage = shown.filter(({ passage }) => passage.page == result.passage.page);
       if (!isWeak && fromPage.length < RESULTS_PER_PAGE) shown.push(result);
     }
