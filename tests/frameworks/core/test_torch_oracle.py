@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pytree
+from frameworks.old_torch import IS_OLD, lacks, needs
 
 EXTRA = [
     *("register_dataclass", "register_constant", "is_constant_class", "map_only"),
@@ -25,7 +26,8 @@ EXTRA = [
 Box = type("Box", (corpus.Box,), {})
 Batch = dataclasses.make_dataclass("Batch", ["x", "mask"])
 for library in (oracle, pytree):
-    library.register_dataclass(Batch, serialized_type_name="oracle.Batch")
+    if not lacks("register_dataclass"):
+        library.register_dataclass(Batch, serialized_type_name="oracle.Batch")
     library.register_pytree_node(
         Box,
         lambda box: (box.items, box.tag),
@@ -39,7 +41,12 @@ for library in (oracle, pytree):
         ),
     )
 for cls in (corpus.Point, corpus.Polar):
-    oracle._register_namedtuple(cls, serialized_type_name=f"corpus.{cls.__name__}")
+    if not lacks("_register_namedtuple"):
+        oracle._register_namedtuple(cls, serialized_type_name=f"corpus.{cls.__name__}")
+
+# Where torch has changed, we follow the newer one.
+SINCE_RENAMED = ("FlattenFunc", "UnflattenFunc", "_only", "_only_")  # or their first parameter
+since_changed = pytest.mark.skipif(IS_OLD, reason="torch has changed this since")
 
 trees = st.recursive(
     corpus.leaves | st.just(torch.Size([2, 3])),
@@ -51,6 +58,8 @@ trees = st.recursive(
     ),
     max_leaves=10,
 )
+if lacks("is_namedtuple_class"):  # it takes a subclass of a namedtuple for a leaf
+    trees = trees.filter(lambda tree: corpus.Polar not in map(type, oracle.tree_leaves(tree)))
 predicates = st.sampled_from([None, lambda x: isinstance(x, tuple), lambda x: isinstance(x, dict)])
 
 
@@ -58,7 +67,8 @@ def plain(value):
     """Either library's result in terms that compare."""
     if isinstance(value, (pytree.TreeSpec, oracle.TreeSpec)):
         counts = value.num_leaves, value.num_nodes, value.num_children, value.is_leaf()
-        return value.type, value.context, counts, plain(value.children())
+        children = value.children_specs if lacks("children", value) else value.children()
+        return value.type, value.context, counts, plain(children)
     if type(value) in (list, tuple, torch.Size):  # torch rebuilds a Size as a tuple, and we do not
         return type(value) is list, [plain(item) for item in value]
     structure = repr(oracle.tree_structure(value)).replace("Size", "tuple")
@@ -69,6 +79,8 @@ def assert_agree(call):
     try:
         expected = call(oracle)
     except Exception as error:
+        if isinstance(error, AttributeError) and error.obj is oracle and lacks(error.name):
+            return
         with pytest.raises(type(error)):
             call(pytree)
     else:
@@ -77,6 +89,8 @@ def assert_agree(call):
 
 @pytest.mark.parametrize("name", [*oracle.__all__, *EXTRA])
 def test_names_and_parameters(name):
+    if lacks(name) or (IS_OLD and name.endswith(SINCE_RENAMED)):
+        pytest.skip("torch has added or renamed it since")
     theirs, ours = getattr(oracle, name), getattr(pytree, name)
     if inspect.isfunction(inspect.unwrap(theirs)) or name == "TreeSpec":
         wanted, offered = (
@@ -130,6 +144,8 @@ def test_specs_convert_and_dump_byte_for_byte(tree):
     )
     text = pytree.treespec_dumps(ours)
     assert text == pytree.treespec_dumps(theirs) and pytree.treespec_loads(text) == ours
+    if IS_OLD and ("namedtuple" in text or "__enum__" in text):  # it has since learnt to name them
+        return
     try:
         expected = oracle.treespec_dumps(theirs)
     except NotImplementedError:  # torch has no name for its return types
@@ -141,15 +157,18 @@ def test_specs_convert_and_dump_byte_for_byte(tree):
     "call",
     [
         lambda m: m.tree_unflatten([1], 1),
-        lambda m: m.tree_unflatten(m.tree_structure([1]), [1]),
+        pytest.param(lambda m: m.tree_unflatten(m.tree_structure([1]), [1]), marks=since_changed),
         lambda m: m.tree_map_only([int], str, [1]),
         lambda m: m.tree_all_only(callable, bool, [1]),
-        lambda m: m.map_only(int)(str).__name__,
+        pytest.param(lambda m: m.map_only(int)(str).__name__, marks=since_changed),
         lambda m: m.treespec_tuple([1]),
         lambda m: m.treespec_dumps(1),
         lambda m: m.treespec_dumps(m.treespec_leaf(), 2),
         lambda m: m.treespec_dumps(m.tree_structure({float("inf"): 1})),
-        lambda m: m.treespec_dumps(m.tree_structure(collections.namedtuple("Local", "x")(1))),
+        pytest.param(
+            lambda m: m.treespec_dumps(m.tree_structure(collections.namedtuple("Local", "x")(1))),
+            marks=since_changed,
+        ),
         lambda m: m.treespec_loads("x"),
         lambda m: m.treespec_loads("[2, {}]"),
         lambda m: m.treespec_loads('[1, {"type": "a.b", "context": "null", "children_spec": []}]'),
@@ -166,10 +185,12 @@ def test_edges(call):
     assert_agree(call)
 
 
-@pytest.mark.parametrize("name", [name for name in oracle.__all__ if name.startswith("is_")])
-def test_tuple_predicates(name):
+@needs("is_namedtuple")
+def test_tuple_predicates():
     values = [corpus.Polar(1), time.gmtime(0), torch.sort(torch.ones(1)), torch.Size(), (), 1]
-    assert_agree(lambda m: [getattr(m, name)(x) for x in [*values, *map(type, values)]])
+    values += [type(value) for value in values]
+    names = [name for name in oracle.__all__ if name.startswith("is_")]
+    assert_agree(lambda m: [getattr(m, name)(value) for name in names for value in values])
 
 
 def test_a_registered_namedtuple_stays_a_namedtuple():

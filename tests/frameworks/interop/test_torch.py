@@ -11,6 +11,7 @@ from helpers import run_python
 from ways import CLASSES, Frozen, Options
 
 import pytree
+from frameworks.old_torch import IS_OLD, lacks, needs
 from pytree._interop import torch as torch_registry
 
 pytree.share_with("torch")
@@ -35,6 +36,7 @@ class Model(torch.nn.Module):
         return type(x)(loss(x) * options.scale, x.b + 1, x.dims)
 
 
+@needs("safe_globals", torch.serialization)
 @each_way
 def test_export_with_save_and_load(cls):
     arguments = cls(torch.ones(2, 3), torch.ones(2, 3), (0, 1)), Options(2)
@@ -56,6 +58,7 @@ def test_both_sides_dump_the_same_text(cls):
     assert theirs.treespec_loads(text) == pytree.tree_structure(tree).to_torch()
 
 
+@pytest.mark.skipif(IS_OLD, reason="transformers needs a newer torch")
 def test_a_hugging_face_output(file):
     import transformers
 
@@ -70,6 +73,7 @@ def test_a_hugging_face_output(file):
     assert not pytree.tree_diff(pytree.load(file), [output, model.state_dict()])
 
 
+@needs("register_dataclass")
 def test_a_type_that_torch_learns_later():
     Late = dataclasses.make_dataclass("Late", ["x", "y"])
     assert pytree.tree_is_leaf(Late(1, None))
@@ -78,6 +82,7 @@ def test_a_type_that_torch_learns_later():
     assert pairs == [((pytree.GetAttrKey("x"),), 1)] and spec.unflatten([2]) == Late(2, None)
 
 
+@needs("register_constant")
 def test_a_constant_that_torch_registered():
     Fixed = dataclasses.make_dataclass("Fixed", ["x"], frozen=True)
     theirs.register_constant(Fixed)
@@ -86,6 +91,7 @@ def test_a_constant_that_torch_registered():
     assert pytree.tree_unflatten([], spec.to_torch()) == [Fixed(1)]
 
 
+@needs("register_dataclass")
 def test_unregistering_undoes_only_our_own_entry():
     def define():
         return dataclasses.make_dataclass("Again", ["x"])
@@ -132,7 +138,8 @@ def test_specs_reach_spawned_workers():
 
 def test_the_private_names_that_we_use():
     """If this fails after an upgrade of torch, pytree/_interop/torch.py must follow."""
-    assert all(hasattr(theirs, name) for name in (*torch_registry.NEEDED, "CONSTANT_NODES"))
+    assert all(hasattr(theirs, name) for name in torch_registry.NEEDED)
+    assert hasattr(theirs, "CONSTANT_NODES") or lacks("register_constant")
     assert {"flatten_fn", "unflatten_fn", "flatten_with_keys_fn"} <= set(
         theirs.SUPPORTED_NODES[list]._fields
     )
