@@ -139,18 +139,21 @@ class _Batch:
         """A tree that has what `take` gives in place of each array and column."""
 
         def visit(path: list[Any], value: Any, plan: Any) -> "Visit[Any]":
-            if plan is _ROWS or plan is _SHARED:
-                return take(value) if plan is _ROWS else value
             level, parts = plan
             made = []
-            for part in parts:
-                made.append((yield part))
+            for key, part, own in parts:
+                if own is _ROWS or own is _SHARED:
+                    made.append(take(part) if own is _ROWS else part)
+                else:
+                    made.append((yield key, part, own))
             arity = len(level.children)
             attributes = dict(zip(level.attributes, made[arity:], strict=True))
             if not isinstance(attributes.get(ENCODINGS), (list, NoneType)):
                 attributes[ENCODINGS] = [attributes[ENCODINGS]]
             return level.rebuild(made[:arity], attributes or None, self.memo)
 
+        if self.plan is _ROWS:
+            return take(self.root)
         return walk(visit, self.root, self.plan, doing="indexing the value")
 
     def _read(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[Any]:
@@ -174,7 +177,12 @@ class _Batch:
             self.ambiguous[len(value)] = tuple(path)
         parts = []
         for key, child in zip(level.keys, level.children, strict=True):
-            parts.append((key, child, (yield key, child, in_attribute)))
+            # Most are arrays like the one before, which need no visit.
+            is_usual = library_of(child) and info.shape(child)[: self.axes] in self.shapes
+            own = (
+                _ROWS if is_usual and not self.named.patterns else (yield key, child, in_attribute)
+            )
+            parts.append((key, child, own))
         for name, own in level.attributes.items():
             key, is_bookkeeping = GetAttrKey(name), name.startswith("__")
             parts.append((key, own, _SHARED if is_bookkeeping else (yield key, own, True)))

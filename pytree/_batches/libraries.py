@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._arrays import info
-from .._core.classify import is_array
 from .._core.engine.compiling import tracing
-from .._text import error_needing_path
+from .._text import SCALARS, error_needing_path
 
+_PLAIN = {*SCALARS, dict, list, tuple}
 _TYPE_CODES = {bool: "B", int: "q", float: "d"}
 _SHAREABLE = "?bBhHilqefd"  # NumPy's codes for the dtypes that torch has too
 _WORTH_SHARING = 2**19  # bytes: a smaller NumPy array goes sooner through a worker's pipe
@@ -91,14 +91,18 @@ class _Torch(Library):
 
 
 TORCH, NUMPY = _Torch("torch"), _NumPy("numpy")
-_BY_NAME: dict[Any, Library] = {"torch": TORCH, "numpy": NUMPY, "jax": Library("jax.numpy")}
+_BY_NAME: dict[str, Library] = {"torch": TORCH, "numpy": NUMPY, "jax": Library("jax.numpy")}
 
 
 def library_of(value: Any) -> Library | None:
     """Which library stacks and indexes a value. A TensorDict counts as one of torch's arrays."""
-    if is_array(value):
-        return _BY_NAME.get(info.library(value))
-    return TORCH if hasattr(type(value), "__torch_function__") and hasattr(value, "shape") else None
+    if type(value) in _PLAIN:
+        return None
+    name = info.library(value)
+    if name is None:
+        is_like_tensor = hasattr(type(value), "__torch_function__") and hasattr(value, "shape")
+        return TORCH if is_like_tensor else None
+    return None if name == "numpy" and info.is_numpy_scalar(value) else _BY_NAME.get(name)
 
 
 def _in_worker() -> bool:

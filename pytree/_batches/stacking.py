@@ -81,16 +81,22 @@ def tree_stack(
         raise ValueError("tree_stack needs at least one tree, to take the structure from.")
     stacker = _Stacker(samples[0], is_leaf, columns)
     if ENGINE == "c" and is_leaf is None and columns is None and not tracing():
-        # The engine lines up plain dicts and tuples in one call. The walk words any error.
-        with suppress(Exception):
+        # The engine lines up plain containers in one call. The walk words any error.
+        try:
             return engine.map(stacker.place, samples[0], samples[1:], _is_not_plain, False, True)
+        except Exception:
+            pass
     batch = walk(stacker.visit, samples[0], samples, doing="stacking the values")
     stacker.named.require_all()
     return batch
 
 
 def _is_not_plain(value: Any) -> bool:
-    return type(value) is not dict and type(value) is not tuple
+    """False for a container that has no attributes, and that is surely to be opened."""
+    cls = type(value)
+    if cls is list:
+        return not any(map(is_array, value))
+    return cls is not dict and not (issubclass(cls, tuple) and cls.__dictoffset__ == 0)
 
 
 class _Stacker:
@@ -130,6 +136,10 @@ class _Stacker:
         self, path: list[Any], level: Level, values: Sequence[Any]
     ) -> tuple[Iterable[Sequence[Any]], dict[str, Any] | None]:
         """The values of each child of some containers, and the attributes of their batch."""
+        cls, arity, names = level.node
+        if cls is dict and set(map(type, values)) == {dict} and set(map(len, values)) == {arity}:
+            with suppress(KeyError):
+                return [[value[name] for value in values] for name in names], None
         rows, attributes = [], []
         for number, value in enumerate(values):
             own = one_level(value, self.is_leaf)
@@ -138,8 +148,7 @@ class _Stacker:
                 raise _differ("structures", path, values, number)
             rows.append(children)
             attributes.append(own.attributes)
-        names = dict.fromkeys(chain(*attributes))
-        stacked = {name: _attribute(name, [own.get(name) for own in attributes]) for name in names}
+        stacked = {name: _attribute(name, attributes) for name in dict.fromkeys(chain(*attributes))}
         return zip(*rows, strict=True), stacked or None
 
     def _leaves(self, path: list[Any], values: Sequence[Any]) -> Any:
@@ -150,11 +159,12 @@ class _Stacker:
             return _arrays(path, values, first, library)
         if (first is None or is_function(first)) and all(same_value(first, x) for x in values):
             return first
-        if type(first) is str and set(map(type, values)) == {str}:
-            return list(values)
         is_closed = type(first) is list and self.is_leaf is not None and self.is_leaf(first)
         if not is_closed and (numbers := self._numbers(path, values)) is not None:
             return numbers
+        is_flat = set(map(type, values)) <= {list, *SCALARS}
+        if is_flat and SCALARS.issuperset(map(type, tree_leaves(values))):
+            return list(values)  # text, which needs no search for arrays
         for number, value in enumerate(values):
             if library := library_of(value):
                 return _arrays(path, values, value, library)
@@ -218,8 +228,10 @@ def _exact(values: Sequence[Any], batch: Any) -> Any:
 def _arrays(path: list[Any], values: Sequence[Any], like: Any, library: Library) -> Any:
     """Values among which `like` is the first array. A number may stand for one with no axis."""
     if library is TORCH or len(set(map(type, values))) == 1:  # torch takes only its own
-        with suppress(RuntimeError, ValueError, TypeError, AttributeError):  # found again below
+        try:
             return library.stack(values)
+        except (RuntimeError, ValueError, TypeError, AttributeError):
+            pass  # what is wrong is found below
     arrays = [library.scalar(_plain(x), like) if _is_number(x) else x for x in values]
     for number, one in enumerate(arrays):
         if (library_of(one) is library) != (library_of(arrays[0]) is library):
@@ -229,8 +241,9 @@ def _arrays(path: list[Any], values: Sequence[Any], like: Any, library: Library)
     return library.stack(arrays) if like.shape else _exact(values, library.stack(arrays))
 
 
-def _attribute(name: str, values: list[Any]) -> Any:
+def _attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
     """What a batch has for an attribute that is not a child."""
+    values: list[Any] = [own.get(name) for own in attributes]
     if name.startswith("__"):  # a library's bookkeeping, such as which of pydantic's fields are set
         return set().union(*values) if type(values[0]) is set else values[0]
     if name == ENCODINGS and all(type(value) is list and len(value) == 1 for value in values):

@@ -1,11 +1,15 @@
-"""The speed of printing, and how the time of the other functions grows."""
+"""The speed of printing and of batches, and how the time of the other functions grows."""
 
 import pprint
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+import torch.utils._pytree
+from torch.utils.data import DataLoader, default_collate
 
 from .contenders import ENGINES
 from .shapes import flat, samples
@@ -27,6 +31,61 @@ def printing():
         )
         for shape, tree in trees.items()
     }
+
+
+def _epoch(rows, collate):
+    """A call that receives 16 batches of 64 samples from a worker that stays alive."""
+    loader = DataLoader(rows * 16, 64, collate_fn=collate, num_workers=1, persistent_workers=True)
+    return lambda: sum(1 for _ in loader)
+
+
+def stacking_in_a_worker():
+    """Seconds until a DataLoader's batches have all been collated and have arrived."""
+    datasets = {
+        "images": [(torch.ones(3, 64, 64), row % 10) for row in range(64)],
+        "NumPy images": [(np.ones((224, 224, 3), "uint8"), row % 10) for row in range(64)],
+        "small NumPy images": [(np.ones((32, 32, 3), "uint8"), row % 10) for row in range(64)],
+        "token ids": [{"ids": [*range(32)], "label": row, "id": str(row)} for row in range(64)],
+    }
+    collates = {"c": pytree.tree_stack, "default_collate": default_collate}
+    figures = {
+        name: race({who: _epoch(rows, collate) for who, collate in collates.items()}, rounds=15)
+        for name, rows in datasets.items()
+    }
+    worst = min(times["default_collate"] / times["c"] for times in figures.values())
+    return figures | {"leads": {"tree_stack in a worker against default_collate, worst": worst}}
+
+
+def _buffer(rows):
+    observation = {"position": torch.ones(rows, 8), "speed": torch.ones(rows, 2)}
+    numbers = {name: torch.ones(rows) for name in ("action", "reward", "done")}
+    return {"observation": observation, **numbers}
+
+
+def _by_map(batch, index):
+    return torch.utils._pytree.tree_map(lambda x: x[index], batch)
+
+
+def indexing():
+    """Seconds to take rows from five tensors, and from those with a column of strings."""
+    timed, batch = partial(race, rounds=45, clock=time.thread_time), _buffer(1000)
+    some, mask = torch.arange(256), torch.arange(1000) % 4 == 0
+    indices = {"int": 7, "slice": slice(32), "list": [*range(32)], "tensor": some, "mask": mask}
+    calls = {"c": pytree.tree_index, "torch": _by_map}
+    figures = {
+        name: timed({who: partial(call, batch, index) for who, call in calls.items()})
+        for name, index in indices.items()
+    }
+    buffers = {str(rows): _buffer(rows) | {"id": ["a"] * rows} for rows in (1000, 1_000_000)}
+    growth = timed({rows: partial(pytree.tree_index, one, some) for rows, one in buffers.items()})
+    worst = max(times["c"] / times["torch"] for times in figures.values())
+    costs = {
+        "Time of tree_index over indexing by torch's tree_map, worst": worst,
+        "Time of tree_index for 256 rows, 1,000,000 against 1,000": (
+            growth["1000000"] / growth["1000"]
+        ),
+    }
+    return figures | {"growth": growth, "costs": costs}
 
 
 def _tools(count, file):
