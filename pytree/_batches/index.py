@@ -16,36 +16,45 @@ class Index:
     def __init__(self, given: Any) -> None:
         parts = given if isinstance(given, tuple) and given else [given]
         pairs = [pair for part in parts for pair in _axes(part)]
-        self.axes, self.mask_sizes = zip(*pairs, strict=True)
+        self.axes, self.mask_sizes = [axis for axis, _ in pairs], [size for _, size in pairs]
         # Whether a column can follow it.
         self.is_flat = not isinstance(given, tuple) and getattr(given, "ndim", 1) <= 1
-        self.converted: dict[Library, tuple[Any, ...]] = {}
+        self.converted: dict[Any, tuple[Any, ...]] = {}  # for each library and shape
 
-    def fit(self, shape: tuple[int, ...]) -> None:
+    def take(self, rows: Any, shape: tuple[int, ...]) -> list[Any]:
+        """The wanted rows of an array or a column whose shape begins so, alone in a list."""
+        library = library_of(rows)
+        axes = self.converted.get((library, shape))
+        if axes is None:
+            self._require_range(shape)
+            axes = self.converted[library, shape] = tuple(
+                [_convert(x, library, shape) for x in self.axes]
+            )
+        if library is None:
+            return [rows[axes[0]] if type(axes[0]) is int else columns.take(rows, axes[0])]
+        return [rows[axes]]
+
+    def _require_range(self, shape: tuple[int, ...]) -> None:
         """Refuse what is out of range, which JAX would clamp and a GPU would crash on."""
         if len(shape) < len(self.axes):
             raise IndexError(f"The index has {len(self.axes)} axes, and the batch {len(shape)}.")
-        for axis, masked, size in zip(self.axes, self.mask_sizes, shape, strict=True):
-            if masked not in (None, size):
+        for number, size in enumerate(shape):
+            if (masked := self.mask_sizes[number]) not in (None, size):
                 raise IndexError(f"The mask has {masked:,} items, but the batch has {size:,}.")
-            for row in _extremes(axis):
+            for row in _extremes(self.axes[number]) if masked is None else ():
                 if not -size <= row < size:
                     raise IndexError(f"There is no row {row}: the batch has {count(size, 'row')}.")
-        if type(axis) is slice and (axis.step or 1) < 0 and len(shape) == 1:
-            self.axes = (list(range(size)[axis]),)  # torch takes no negative step
 
-    def take(self, rows: Any) -> Any:
-        """The wanted rows of an array or a column."""
-        axis = self.axes[0]
-        if library := library_of(rows):
-            if library not in self.converted:
-                own = [x if type(x) in (int, slice) else library.positions(x) for x in self.axes]
-                self.converted[library] = tuple(own)
-            return rows[self.converted[library]]
-        if type(axis) is slice:
-            return columns.take(rows, range(len(rows))[axis])
-        plain = axis if type(axis) in (int, list) else axis.tolist()
-        return rows[plain] if type(plain) is int else columns.take(rows, plain)
+
+def _convert(axis: Any, library: Library | None, shape: tuple[int, ...]) -> Any:
+    """The index of one axis in the form that a library takes, or else that a column does."""
+    if type(axis) is slice:
+        is_backwards = library is TORCH and (axis.step or 1) < 0  # which torch cannot do
+        is_listed = library is None or (is_backwards and len(shape) == 1)
+        return list(range(shape[0])[axis]) if is_listed else axis
+    if library is None or type(axis) is int:
+        return axis if type(axis) in (int, list) else axis.tolist()
+    return library.positions(axis)
 
 
 def _axes(part: Any) -> list[tuple[Any, int | None]]:

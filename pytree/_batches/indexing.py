@@ -1,8 +1,6 @@
 """Taking rows out of a batch."""
 
 from collections.abc import Callable
-from operator import itemgetter
-from types import NoneType
 from typing import Any, TypeVar, cast
 
 from .._arrays import info
@@ -20,7 +18,7 @@ from .index import Index
 from .libraries import library_of
 
 T = TypeVar("T")
-_ROWS, _SHARED = "an array or a column", "a value that belongs to every row"
+Shape = tuple[int, ...]
 
 
 def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> list[Any]:
@@ -50,8 +48,10 @@ def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = N
     See Also:
         :func:`tree_stack` is the inverse.
     """
-    read = _Batch(batch, is_leaf, columns, axes=1, is_flat=True)
-    return [read.cut(itemgetter(row)) for row in range(read.shape[0])]
+    reader = _Reader(is_leaf, columns)
+    reader.cut(batch, 0, _no_rows)
+    [[length]] = reader.shapes
+    return reader.cut(batch, length, _each_row)
 
 
 def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> T:
@@ -103,63 +103,54 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Pattern
         :func:`tree_unstack` gives every row, and :func:`tree_stack` makes a batch.
     """
     wanted = Index(index)
-    read = _Batch(batch, is_leaf, columns, len(wanted.axes), wanted.is_flat)
-    wanted.fit(read.shape)
-    return cast(T, read.cut(wanted.take))
+    reader = _Reader(is_leaf, columns, len(wanted.axes), wanted.is_flat)
+    try:
+        return cast(T, reader.cut(batch, 1, wanted.take)[0])
+    except IndexError:
+        reader.cut(batch, 0, _no_rows)  # the index may be right, and the batch wrong
+        raise
 
 
-class _Batch:
-    """A batch whose arrays and columns have been found, and agree on their first axes.
+def _no_rows(rows: Any, shape: Shape) -> list[Any]:
+    return []
 
-    The `plan` of a place is `_ROWS`, `_SHARED`, or a level with each part's key, value and plan.
-    """
+
+def _each_row(rows: Any, shape: Shape) -> list[Any]:
+    return list(rows) if isinstance(rows, LISTS) else [rows[row] for row in range(shape[0])]
+
+
+class _Reader:
+    """Finds a batch's arrays and columns, and checks that they agree on the first axes."""
 
     def __init__(
-        self, root: Any, is_leaf: IsLeaf, columns: Patterns, axes: int, is_flat: bool
+        self, is_leaf: IsLeaf, columns: Patterns, axes: int = 1, is_flat: bool = True
     ) -> None:
-        self.root, self.is_leaf, self.axes, self.is_flat = root, is_leaf, axes, is_flat
+        self.is_leaf, self.axes, self.is_flat = is_leaf, axes, is_flat
         self.named = Named(columns)
         self.memo = Memo()
-        self.shapes: dict[tuple[int, ...], KeyPath] = {}  # each with the first place that has it
+
+    def cut(self, batch: Any, number: int, take: Callable[[Any, Shape], list[Any]]) -> list[Any]:
+        """A number of trees. For an array or a column, `take` gives what each of them has there."""
+        self.number, self.take = number, take
+        self.shapes: dict[Shape, KeyPath] = {}  # each with the first place that has it
         self.ambiguous: dict[int, KeyPath] = {}  # opened lists that could be columns, by length
-        self.plan = walk(self._read, root, doing="indexing the value")
+        trees = walk(self._visit, batch, doing="indexing the value")
         self.named.require_all()
         if len(self.shapes) != 1:
             raise ValueError(_disagreement(self.shapes))
-        (self.shape,) = self.shapes
-        if self.shape[0] in self.ambiguous and self.named.patterns != []:
-            path = self.ambiguous[self.shape[0]]
-            raise ValueError(
-                f"The list at {where(path)} has as many items as the batch has rows, so it can be "
-                f"read in two ways. If each item is a row, pass columns={dotted(path)!r}. If each "
-                "item has all the rows, make the list a tuple, or pass columns=[]."
-            )
+        for length, path in self.ambiguous.items():
+            if length == min(self.shapes)[0] and self.named.patterns != []:
+                raise ValueError(
+                    f"The list at {where(path)} has as many items as the batch has rows, so it can "
+                    f"be read in two ways. If each item is a row, pass columns={dotted(path)!r}. "
+                    "If each item has all the rows, make the list a tuple, or pass columns=[]."
+                )
+        return trees
 
-    def cut(self, take: Callable[[Any], Any]) -> Any:
-        """A tree that has what `take` gives in place of each array and column."""
-
-        def visit(path: list[Any], value: Any, plan: Any) -> "Visit[Any]":
-            level, parts = plan
-            made = []
-            for key, part, own in parts:
-                if own is _ROWS or own is _SHARED:
-                    made.append(take(part) if own is _ROWS else part)
-                else:
-                    made.append((yield key, part, own))
-            arity = len(level.children)
-            attributes = dict(zip(level.attributes, made[arity:], strict=True))
-            if not isinstance(attributes.get(ENCODINGS), (list, NoneType)):
-                attributes[ENCODINGS] = [attributes[ENCODINGS]]
-            return level.rebuild(made[:arity], attributes or None, self.memo)
-
-        if self.plan is _ROWS:
-            return take(self.root)
-        return walk(visit, self.root, self.plan, doing="indexing the value")
-
-    def _read(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[Any]:
+    def _visit(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[list[Any]]:
         is_named = self.named.has(path)
         if library_of(value):
-            return self._add(info.shape(value)[: self.axes], path)
+            return self._rows(path, value, info.shape(value)[: self.axes])
         if is_attribute_column(value) if in_attribute else self._is_column(value, is_named):
             if not self.is_flat:
                 raise error_needing_path(
@@ -167,26 +158,31 @@ class _Batch:
                     "positions as a list, or leave the column out.",
                     IndexError,
                 )
-            return self._add((len(value),), path)
+            return self._rows(path, value, (len(value),))
         if in_attribute and type(value) not in (*DICTS, tuple):
-            return _SHARED
+            return [value] * self.number
         level = one_level(value, self.is_leaf)
         if level is None:
             return self._shared(value, is_named)
         if isinstance(value, LISTS) and len(value) not in self.ambiguous and _could_be_rows(value):
             self.ambiguous[len(value)] = tuple(path)
-        parts = []
-        for key, child in zip(level.keys, level.children, strict=True):
-            # Most are arrays like the one before, which need no visit.
-            is_usual = library_of(child) and info.shape(child)[: self.axes] in self.shapes
-            own = (
-                _ROWS if is_usual and not self.named.patterns else (yield key, child, in_attribute)
-            )
-            parts.append((key, child, own))
+        children, attributes = [], {}
+        for position, child in enumerate(level.children):
+            shape = library_of(child) and info.shape(child)[: self.axes]
+            if shape and shape in self.shapes and not self.named.patterns:
+                children.append(self.take(child, shape))  # most are, and need no visit
+            else:
+                children.append((yield level.keys[position], child, in_attribute))
         for name, own in level.attributes.items():
-            key, is_bookkeeping = GetAttrKey(name), name.startswith("__")
-            parts.append((key, own, _SHARED if is_bookkeeping else (yield key, own, True)))
-        return level, parts
+            is_bookkeeping = name.startswith("__")
+            attributes[name] = (
+                [own] * self.number if is_bookkeeping else (yield GetAttrKey(name), own, True)
+            )
+        trees = []
+        for n in range(self.number):
+            taken = _attributes(attributes, n) if attributes else None
+            trees.append(level.rebuild([child[n] for child in children], taken, self.memo))
+        return trees
 
     def _is_column(self, value: Any, is_named: bool) -> bool:
         if not isinstance(value, LISTS):
@@ -199,14 +195,13 @@ class _Batch:
         is_opened = all(map(is_texts, items)) or any(map(is_array, items))
         return not is_opened and not has_array(items, self.memo)
 
-    def _add(self, shape: tuple[int, ...], path: list[Any]) -> str:
-        """The plan of an array or a column."""
+    def _rows(self, path: list[Any], value: Any, shape: Shape) -> list[Any]:
         if shape and shape not in self.shapes:
             self.shapes[shape] = tuple(path)
-        return _ROWS if shape else _SHARED
+        return self.take(value, shape) if shape else [value] * self.number
 
-    def _shared(self, leaf: Any, is_named: bool) -> str:
-        """The plan of any other leaf, unless it cannot belong to every row."""
+    def _shared(self, leaf: Any, is_named: bool) -> list[Any]:
+        """Any other leaf for each tree, unless it cannot belong to every row."""
         if is_named:
             raise error_needing_path(f"columns= names {describe(leaf)}, which is not a list.")
         is_declared = type(leaf) in SCALARS or (self.is_leaf and self.is_leaf(leaf))
@@ -215,7 +210,15 @@ class _Batch:
                 f"This {class_name(leaf)} holds arrays, but is a leaf, so they would not follow "
                 f"their rows. {advice(leaf)} If it belongs to every row, say so with is_leaf."
             )
-        return _SHARED
+        return [leaf] * self.number
+
+
+def _attributes(of_all: dict[str, list[Any]], number: int) -> dict[str, Any]:
+    """The attributes of one of the trees."""
+    own = {name: values[number] for name, values in of_all.items()}
+    if own.get(ENCODINGS) is not None and type(own[ENCODINGS]) is not list:
+        own[ENCODINGS] = [own[ENCODINGS]]
+    return own
 
 
 def _could_be_rows(items: Any) -> bool:
@@ -225,7 +228,7 @@ def _could_be_rows(items: Any) -> bool:
     return len(items) > 0 and (has_records or all(map(is_texts, items)))
 
 
-def _disagreement(shapes: dict[tuple[int, ...], KeyPath]) -> str:
+def _disagreement(shapes: dict[Shape, KeyPath]) -> str:
     """The message for a batch that does not have one length."""
     if not shapes:
         return "The batch has no array and no column, so no rows."
