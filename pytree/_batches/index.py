@@ -27,9 +27,8 @@ class Index:
         axes = self.converted.get((library, shape))
         if axes is None:
             self._require_range(shape)
-            axes = self.converted[library, shape] = tuple(
-                [_convert(x, library, shape) for x in self.axes]
-            )
+            axes = tuple([_convert(axis, library, shape) for axis in self.axes])
+            self.converted[library, shape] = axes
         if library is None:
             return [rows[axes[0]] if type(axes[0]) is int else columns.take(rows, axes[0])]
         return [rows[axes]]
@@ -69,10 +68,8 @@ def _axes(part: Any) -> list[tuple[Any, int | None]]:
             return [(library.positions(array), None)]
     plain = part.tolist() if info.library(part) else part
     is_many = isinstance(plain, (list, range))
-    items = [
-        x if type(x) is int or not info.library(x) else x.tolist()
-        for x in (plain if is_many else [plain])
-    ]
+    items = list(plain) if is_many else [plain]
+    items = [x.tolist() if type(x) is not int and info.library(x) else x for x in items]
     classes = set(map(type, items))
     if is_many and classes == {bool}:
         return [([row for row, is_wanted in enumerate(items) if is_wanted], len(items))]

@@ -21,7 +21,9 @@ T = TypeVar("T")
 Shape = tuple[int, ...]
 
 
-def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> list[Any]:
+def tree_unstack(
+    batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = None
+) -> list[PyTree]:
     """Split a batch along its first axis into a list with one tree for each row.
 
     What has rows, and what belongs to every row, is as for :func:`tree_index`.
@@ -49,9 +51,8 @@ def tree_unstack(batch: PyTree, *, is_leaf: IsLeaf = None, columns: Patterns = N
         :func:`tree_stack` is the inverse.
     """
     reader = _Reader(is_leaf, columns)
-    reader.cut(batch, 0, _no_rows)
-    [[length]] = reader.shapes
-    return reader.cut(batch, length, _each_row)
+    reader.cut(batch, 0, _no_rows)  # which finds the length
+    return reader.cut(batch, reader.length, _each_row)
 
 
 def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Patterns = None) -> T:
@@ -68,7 +69,7 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Pattern
     are rows, since it might be a column too. Name it in ``columns`` if it is one. If it is not,
     make it a tuple, or pass ``columns=[]``.
 
-    The time follows the rows that are taken. To that end, a list that is as long as the batch is
+    The time follows the rows that are taken. To that end, a long list that could be a column is
     searched for arrays only in its first and last 32 items.
 
     Args:
@@ -138,13 +139,14 @@ class _Reader:
         self.named.require_all()
         if len(self.shapes) != 1:
             raise ValueError(_disagreement(self.shapes))
-        for length, path in self.ambiguous.items():
-            if length == min(self.shapes)[0] and self.named.patterns != []:
-                raise ValueError(
-                    f"The list at {where(path)} has as many items as the batch has rows, so it can "
-                    f"be read in two ways. If each item is a row, pass columns={dotted(path)!r}. "
-                    "If each item has all the rows, make the list a tuple, or pass columns=[]."
-                )
+        [[self.length, *_]] = self.shapes
+        if self.length in self.ambiguous and self.named.patterns != []:
+            path = self.ambiguous[self.length]
+            raise ValueError(
+                f"The list at {where(path)} has as many items as the batch has rows, so it can "
+                f"be read in two ways. If each item is a row, pass columns={dotted(path)!r}. "
+                "If each item has all the rows, make the list a tuple, or pass columns=[]."
+            )
         return trees
 
     def _visit(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[list[Any]]:
@@ -161,7 +163,7 @@ class _Reader:
             return self._rows(path, value, (len(value),))
         if in_attribute and type(value) not in (*DICTS, tuple):
             return [value] * self.number
-        level = one_level(value, self.is_leaf)
+        level = one_level(value, self.is_leaf, self.memo)
         if level is None:
             return self._shared(value, is_named)
         if isinstance(value, LISTS) and len(value) not in self.ambiguous and _could_be_rows(value):
@@ -169,25 +171,24 @@ class _Reader:
         children, attributes = [], {}
         for position, child in enumerate(level.children):
             shape = library_of(child) and info.shape(child)[: self.axes]
+            # Most children are arrays like an earlier one, and are quicker with no visit.
             if shape and shape in self.shapes and not self.named.patterns:
-                children.append(self.take(child, shape))  # most are, and need no visit
+                children.append(self.take(child, shape))
             else:
                 children.append((yield level.keys[position], child, in_attribute))
         for name, own in level.attributes.items():
-            is_bookkeeping = name.startswith("__")
-            attributes[name] = (
-                [own] * self.number if is_bookkeeping else (yield GetAttrKey(name), own, True)
-            )
+            if not name.startswith("__"):  # which is a library's bookkeeping
+                attributes[name] = yield GetAttrKey(name), own, True
         trees = []
         for n in range(self.number):
-            taken = _attributes(attributes, n) if attributes else None
+            taken = level.attributes | _attributes(attributes, n) if attributes else None
             trees.append(level.rebuild([child[n] for child in children], taken, self.memo))
         return trees
 
     def _is_column(self, value: Any, is_named: bool) -> bool:
         if not isinstance(value, LISTS):
             return type(value) is tuple and (is_named or is_texts(value))
-        # Only what may be a column can be so long that reading it all would cost too much.
+        # To read all of a column would take time that grows with the batch.
         items = ends(value) if not self.shapes or (len(value),) in self.shapes else value
         is_leaf = self.is_leaf
         if is_named or (is_leaf and any(is_leaf(x) and can_open(type(x)) for x in [value, *items])):

@@ -82,10 +82,8 @@ def tree_stack(
     stacker = _Stacker(samples[0], is_leaf, columns)
     if ENGINE == "c" and is_leaf is None and columns is None and not tracing():
         # The engine lines up plain containers in one call. The walk words any error.
-        try:
+        with suppress(Exception):
             return engine.map(stacker.place, samples[0], samples[1:], _is_not_plain, False, True)
-        except Exception:
-            pass
     batch = walk(stacker.visit, samples[0], samples, doing="stacking the values")
     stacker.named.require_all()
     return batch
@@ -130,7 +128,7 @@ class _Stacker:
     def _open(self, value: Any) -> Level | None:
         if library_of(value) or (isinstance(value, LISTS) and not has_array(value, self.memo)):
             return None
-        return one_level(value, self.is_leaf)
+        return one_level(value, self.is_leaf, self.memo)
 
     def _lined_up(
         self, path: list[Any], level: Level, values: Sequence[Any]
@@ -142,7 +140,7 @@ class _Stacker:
                 return [[value[name] for value in values] for name in names], None
         rows, attributes = [], []
         for number, value in enumerate(values):
-            own = one_level(value, self.is_leaf)
+            own = one_level(value, self.is_leaf, self.memo)
             children = own and match(level.node, value, own.nodedef)
             if own is None or children is None:
                 raise _differ("structures", path, values, number)
@@ -255,10 +253,8 @@ def _attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
 
 
 def _differ(what: str, path: list[Any], values: Sequence[Any], number: int) -> Exception:
-    ours, theirs = describe(values[0]), describe(values[number])
-    return _refusal(
-        f"The {what} differ: trees[0] has {ours}, but trees[{number}] has {theirs}.", path
-    )
+    first, other = (f"trees[{n}] has {describe(values[n])}" for n in (0, number))
+    return _refusal(f"The {what} differ: {first}, but {other}.", path)
 
 
 def _refusal(cause: str, path: list[Any]) -> Exception:
