@@ -35,6 +35,8 @@ def take(column: Any, positions: Any) -> Any:
     items = [source[row] for row in positions]
     if type(column) in (list, tuple):
         return type(column)(items)
+    if type(column) is deque:
+        return deque(items, column.maxlen)
     other = copy.copy(column)
     other.clear()
     other.extend(items)

@@ -17,6 +17,9 @@ class Index:
         parts = given if isinstance(given, tuple) and given else [given]
         pairs = [pair for part in parts for pair in _axes(part)]
         self.axes, self.mask_sizes = [axis for axis, _ in pairs], [size for _, size in pairs]
+        if len(pairs) > 2 and any(type(x) is list or getattr(x, "ndim", 0) for x in self.axes):
+            # Beside positions, NumPy reads an int as one of them, but torch applies it first.
+            self.axes = [[axis] if type(axis) is int else axis for axis in self.axes]
         # Whether a column can follow it.
         self.is_flat = not isinstance(given, tuple) and getattr(given, "ndim", 1) <= 1
         self.converted: dict[Any, tuple[Any, ...]] = {}  # for each library and shape

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from types import MethodType
 from typing import Any
 
 from .._arrays import info
 from .._core.classify import is_array
 from .._core.describe import describe
-from .._core.engine.children import match
 from .._core.engine.choice import ENGINE, engine
 from .._core.engine.compiling import tracing
 from .._core.flatten import tree_leaves
@@ -141,11 +141,11 @@ class _Stacker:
         rows, attributes = [], []
         for number, value in enumerate(values):
             own = one_level(value, self.is_leaf, self.memo)
-            children = own and match(level.node, value, own.nodedef)
+            children = own and _matching(level, own)
             if own is None or children is None:
                 raise _differ("structures", path, values, number)
-            rows.append(children)
-            attributes.append(own.attributes)
+            rows.append([_rebound(child, value, level.obj) for child in children])
+            attributes.append({n: _rebound(x, value, level.obj) for n, x in own.attributes.items()})
         stacked = {name: _attribute(name, attributes) for name in dict.fromkeys(chain(*attributes))}
         return zip(*rows, strict=True), stacked or None
 
@@ -194,6 +194,21 @@ class _Stacker:
             widest = max(set(map(type, plain)), key=_NUMBERS.index)
             batch = _exact(plain, library.from_numbers(plain, widest))
         return batch.reshape(rows, *map(min, sizes)) if sizes else batch
+
+
+def _matching(level: Level, other: Level) -> list[Any] | None:
+    """Another container's children in the order of the first, or None if it is not of its kind."""
+    if other.node == level.node:
+        return other.children
+    classes = {type(level.obj), type(other.obj)}
+    is_alike = classes.issubset(DICTS) or (len(classes) == 1 and other.static == level.static)
+    return level.matching(other.obj) if is_alike else None
+
+
+def _rebound(value: Any, owner: Any, first: Any) -> Any:
+    """A container's own method as that of the first, so that all share it and the batch gets it."""
+    is_own = type(value) is MethodType and value.__self__ is owner
+    return MethodType(value.__func__, first) if is_own else value
 
 
 def _first_library(tree: Any) -> Library:

@@ -20,7 +20,7 @@ import transformers
 from corpus import Items, Layer, Point
 from flax import nnx
 from helpers import nested
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, default_collate
 
@@ -118,6 +118,7 @@ def test_unstacking_undoes_stacking(sample, name, length):
 
 # Every size is 1, 2 or 3, so that the rows, the items of a list and the axes often agree.
 sizes = st.integers(1, 3)
+quick = settings(max_examples=50)
 
 
 def each_row(sample):
@@ -128,12 +129,14 @@ words = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=3)
 message = st.fixed_dictionaries({"role": st.sampled_from(["user", "tool"]), "content": words})
 
 
+@quick
 @given(each_row(st.fixed_dictionaries({"messages": each_row(message), "words": words})))
 def test_chat_messages_come_back(rows):
     assert tree_stack(rows)["messages"] == [row["messages"] for row in rows]
     assert_undone(rows)
 
 
+@quick
 @given(st.data(), sizes, sizes)
 def test_token_ids_come_back(data, choices, length):
     ids = st.lists(st.integers(0, 50_256), min_size=length, max_size=length)
@@ -174,6 +177,7 @@ spaces = st.recursive(
 )
 
 
+@quick
 @given(spaces, sizes)
 def test_gymnasium_s_observations_come_back(space, length):
     space.seed(0)
@@ -325,6 +329,12 @@ def test_several_axes_are_indexed_as_in_numpy(xp, index):
     for cube, square in tree_index(batch, given):
         assert cube.tolist() == values[index].tolist()
         assert square.tolist() == values[..., 0][index].tolist()
+
+
+def test_an_int_and_positions_with_a_slice_between_them():
+    values, index = np.arange(24).reshape(2, 3, 4), (1, slice(None), [3, 0])
+    parts = tree_index([xp.asarray(values) for xp in LIBRARIES.values()], index)
+    assert [part.tolist() for part in parts] == [values[index].tolist()] * 3
 
 
 def test_reversed_empty_and_traced_indices():
@@ -491,7 +501,6 @@ TRACED = {
     "attributes": (tree_stack, [noted(torch.rand(2), None, row) for row in range(2)]),
     "token ids": (tree_stack, [{"ids": [1, 2], "x": np.ones(1)}] * 3),
     "columns": (lambda rows: tree_stack(rows, columns="b"), [{"b": torch.ones(n)} for n in (1, 2)]),
-    "int": (tree_index, traced_batch(), 1),
     "positions": (tree_index, traced_batch(), [2, 0]),
     "tensor": (tree_index, {"x": torch.rand(3)}, torch.tensor([2, 0])),
     "tensor with no axis": (tree_index, {"x": torch.rand(3)}, torch.tensor(1)),

@@ -98,6 +98,42 @@ def test_a_function_that_all_share_is_kept():
     assert batch["act"] is tree_index(batch, 0)["act"] is np.tanh and batch["layers"][1] is abs
 
 
+@dataclasses.dataclass
+class Record:
+    x: object
+
+    def __post_init__(self):
+        self.call = self.read
+
+    def read(self):
+        return self.x
+
+
+class Items(dict):
+    def __init__(self, x):
+        self["x"], self.call = x, self.read
+
+    def read(self):
+        return self["x"]
+
+
+@pytest.mark.parametrize("cls", [Record, Items])
+def test_a_sample_s_own_method_is_bound_to_the_batch_and_then_to_each_row(cls):
+    batch = tree_stack([cls(np.array([1])), cls(np.array([2]))])
+    assert batch.call().tolist() == [[1], [2]]
+    assert [row.call().tolist() for row in tree_unstack(batch)] == [[1], [2]]
+
+
+def test_mappings_are_matched_by_key_and_records_by_class():
+    one, two = np.ones(1), np.zeros(1)
+    for cls in (dict, collections.OrderedDict, collections.UserDict):
+        assert tree_stack([cls(a=one, b=two), cls(b=two, a=one)])["a"].all()
+    assert tree_stack([{"a": one}, collections.OrderedDict(a=one)])["a"].shape == (2, 1)
+    for other in (Pair(one), {"size": one}, None):
+        with pytest.raises(ValueError, match=r"structures differ.*trees\[2\]"):
+            tree_stack([Target(one), Target(one), other])
+
+
 RAGGED = {
     "arrays": lambda n: np.ones((n, 4)),
     "numbers": lambda n: [7] * n,
