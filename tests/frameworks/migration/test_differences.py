@@ -18,7 +18,7 @@ from helpers import nested, notes
 from transformers import BatchEncoding
 
 import pytree
-from frameworks.migration.page import COPIED, LIBRARIES, Point, new_class, rows
+from frameworks.migration.page import COPIED, LIBRARIES, Block, Point, new_class, rows
 
 
 def outcome(call, *arguments):
@@ -168,6 +168,18 @@ def halved_ties(library):
     return [tree["a"].item() for tree in trees]
 
 
+def flags_on_ties(library):
+    weight = torch.ones(2)
+    twins = library.tree_map_(torch.Tensor.requires_grad_, [weight.detach(), weight.detach()])
+    return [twin.requires_grad for twin in twins]
+
+
+def halved_overlap(library):
+    whole = torch.ones(3)
+    result = outcome(library.tree_map_, halve, {"a": whole[:2], "b": whole[1:]})
+    return whole.tolist(), result
+
+
 def add_to_ties(library):
     tied = dict.fromkeys("ab", torch.zeros(()))
     result = outcome(library.tree_map_, torch.Tensor.add_, tied, {"a": 1, "b": 2})
@@ -202,6 +214,13 @@ def rebuilt_image(library, register):
     return rebuilt(library, cls(8)).pixels
 
 
+def rebuilt_in_place(library):
+    cls, pixels = image_class(), torch.tensor(8.0)
+    library.register_dataclass(cls)
+    result = outcome(rebuilt, library, cls(pixels))
+    return pixels.item(), result
+
+
 class Halved(Point):
     def __new__(cls, x, y):
         return super().__new__(cls, x / 2, y)
@@ -215,12 +234,22 @@ DIFFERENCES = {
         r"\[\{False\}, \{False\}, \{False\}\]",
         r"\[\{True\}, \{True\}, \{False\}\]",
     ),
+    "The same on a class that only JAX knows, such as an Equinox module": (
+        lambda L: L.tree_map_only(torch.Tensor, to_meta, Block(torch.ones(1), None)).weight.device,
+        "cpu",
+        "meta",
+    ),
     "`tree_all_only` or `tree_any_only` on one": (nan_is_seen, r"\{False\}", r"\{True\}"),
     "One whose copy would refer to the original": (map_with_a_closure, "True", "TypeError.*'get'"),
     "`tree_map_` or `tree_map_only_` on tied tensors": (
-        halved_ties,
-        r"\[0.25, 0.25, 0.25\]",
-        r"\[0.5, 0.5, 0.25\]",
+        lambda L: halved_ties(L) + flags_on_ties(L),
+        r"\[0.25, 0.25, 0.25, True, True\]",
+        r"\[0.5, 0.5, 0.25, True, True\]",
+    ),
+    "A write by those to views that partly overlap": (
+        halved_overlap,
+        r"\(\[0.5, 0.25, 0.5\]",
+        r"\(\[1.0, 1.0, 1.0\], .ValueError.*\['a'\].*\['b'\].*keep_ties=False",
     ),
     "Tensors that are tied in the first tree of `tree_map_`, and differ in the second": (
         add_to_ties,
@@ -242,6 +271,7 @@ DIFFERENCES = {
         "2.0",
         "4.0",
     ),
+    "One that writes into a tensor": (rebuilt_in_place, r"\(2.0, ", r"\(4.0, .ValueError"),
     "A namedtuple's own `__new__`": (lambda L: rebuilt(L, Halved(8, 0)).x, "2.0", "4.0"),
     "A dataclass's `__post_init__`": (
         lambda L: rebuilt_image(L, pytree.dataclass if L is pytree else L.register_dataclass),

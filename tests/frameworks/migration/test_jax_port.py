@@ -170,5 +170,9 @@ def test_the_page_quotes_what_jax_says_without_sharing():
             except TypeError as error:
                 print(error)
     """)
-    for phrase in ("Error interpreting argument", "as an abstract array", "is not a valid JAX type"):
+    for phrase in (
+        "Error interpreting argument",
+        "as an abstract array",
+        "is not a valid JAX type",
+    ):
         assert phrase in said and phrase in " ".join(PAGE.split())
