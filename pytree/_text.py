@@ -49,11 +49,6 @@ def class_name(obj: object) -> str:
     return name_of(type(obj))
 
 
-def looks_like_array(value: Any) -> bool:
-    """Whether a value is some library's array. NumPy's scalars have no length, and are not."""
-    return all(hasattr(type(value), name) for name in ("__len__", "dtype", "shape"))
-
-
 def short_dtype(array: Any) -> str:
     """A dtype as "f32", "bf16", "i64", "u8" or "c64"."""
     return _shortened(str(array.dtype))

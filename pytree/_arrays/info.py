@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._core.classify import loaded
@@ -32,16 +32,6 @@ def library(obj: Any) -> str | None:
 def is_numpy_scalar(obj: Any) -> bool:
     """Whether a value is one of NumPy's scalars."""
     return type(obj) not in _LIBRARIES and isinstance(obj, loaded("numpy", "generic"))
-
-
-def is_shaped(obj: Any) -> bool:
-    """Whether a value is an array, or has a shape and a dtype as JAX's ShapeDtypeStruct does."""
-    if (source := library(obj)) or type(obj) in SCALARS or isinstance(obj, (type, Mapping)):
-        return source is not None
-    try:
-        return obj.dtype is not None and all(isinstance(size, int) for size in obj.shape)
-    except Exception:  # any object may be asked, and its __getattr__ may raise anything
-        return False
 
 
 def is_uninitialised(array: Any) -> bool:
@@ -93,7 +83,7 @@ def size_in_bytes(array: Any) -> int:
 
 
 def array_text(array: Any) -> str:
-    """What `is_shaped` as "f32[64,128]", and what is unusual about it."""
+    """An array as "f32[64,128]", and what is unusual about it."""
     source, notes = library(array), []
     if is_uninitialised(array):
         notes.append("not yet initialised")

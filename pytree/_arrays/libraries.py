@@ -3,9 +3,6 @@
 import re
 import sys
 
-from .._core.classify import jax_knows as jax_knows
-from .._core.classify import loaded as loaded
-
 # The oldest releases that are known to work. The docs quote this table.
 OLDEST = {"torch": (2, 3), "jax": (0, 4, 38), "numpy": (1, 26)}
 

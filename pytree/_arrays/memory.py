@@ -151,12 +151,3 @@ def pairs_key(array: Any, other: Any) -> Hashable:
         return identity(other), None if is_number else identity(array)
     is_conjugate = [getattr(side, "is_conj", bool)() for side in (array, other)]
     return found, other.dtype, is_conjugate[0] == is_conjugate[1]
-
-
-def __getattr__(name: str) -> Any:
-    """For the tools that do not yet take these from `info`."""
-    if name[0] == "_":
-        raise AttributeError(name)
-    from . import info
-
-    return elements_key if name == "footprint" else getattr(info, name)

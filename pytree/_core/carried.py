@@ -57,18 +57,3 @@ class Carried:
 
     def __repr__(self) -> str:
         return f"{self.children} {list(self.names)}" if self.names else self.children
-
-
-def __getattr__(name: str) -> Any:
-    """For the tools that do not yet stand on `one_level`."""
-    if name[0] == "_":
-        raise AttributeError(name)
-    from .._objects import containers, level
-
-    return {
-        "ContainerDef": containers.ContainerDef,
-        "can_open": containers.can_open,
-        "opening": lambda obj: getattr(level.one_level(obj), "nodedef", None),
-        "way_to_array": lambda obj: [obj] if containers.has_array(obj) else [],
-        "public": lambda own: {n: v for n, v in own.items() if not n.startswith("__")},
-    }.get(name) or getattr(object(), name)

@@ -27,8 +27,7 @@ from .instances import (
     is_reachable,
     set_attributes,
 )
-from .references import METHODS as METHODS
-from .references import is_callable, leads_back
+from .references import METHODS, is_callable, leads_back
 
 _LEADS_BACK = (
     "leads back to the original, so the copy would compute with that or write to it. Make the "

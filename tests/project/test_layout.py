@@ -51,7 +51,7 @@ def test_imports_run_one_way():
     [
         ("from .._names import update", AssertionError),
         ("import pytree", AssertionError),
-        ("from pytree._checkpoint.api import load", AssertionError),
+        ("from pytree._checkpoint.load import load", AssertionError),
         ("from .spec import TreeSpec", graphlib.CycleError),
         ("from . import registry", graphlib.CycleError),
     ],

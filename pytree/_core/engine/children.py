@@ -101,21 +101,13 @@ def definition(obj: Any, is_leaf: IsLeaf = None) -> NodeDef | None:
     return None if is_leaf is not None and is_leaf(obj) else lookup(type(obj))
 
 
-def flatten_one_level(obj: Any, nodedef: NodeDef) -> FlattenedNode:
-    """A container's node, keys and children."""
+def expand(obj: Any) -> FlattenedNode | None:
+    """A registered container's node, keys and children, or None for a leaf."""
+    nodedef = lookup(type(obj))
+    if nodedef is None:
+        return None
     node, children = split(obj, nodedef)
     return FlattenedNode(node, child_keys(obj, node, nodedef), children)
-
-
-def expand(obj: Any, is_leaf: IsLeaf = None) -> FlattenedNode | None:
-    """`flatten_one_level` for a container, or None for a leaf."""
-    nodedef = definition(obj, is_leaf)
-    return None if nodedef is None else flatten_one_level(obj, nodedef)
-
-
-def entries(obj: Any, nodedef: NodeDef) -> FlattenedNode:
-    """A container as people read it: a dataclass gives all its fields, static and None included."""
-    return FlattenedNode(*nodedef.entries(*flatten_one_level(obj, nodedef)))
 
 
 def match(node: Node, obj: Any, nodedef: NodeDef | None) -> Sequence[Any] | None:
