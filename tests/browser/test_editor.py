@@ -171,3 +171,16 @@ def test_the_playground_in_firefox(firefox, site):
     firefox.refresh()
     wait_for_status("The page shows your edits.")
     assert find(".cell_input pre")[1].text.endswith("len(model)")
+
+    # A link's code outlives anchors, the same one twice too, and a reload.
+    click("Edit and run")
+    firefox.execute_script("navigator.clipboard.writeText = link => location.assign(link)")
+    click("Share")
+    wait_for(lambda: find("[data-notice=shared]"))
+    for _ in range(2):
+        firefox.execute_script("document.querySelector('h2 .headerlink').click()")
+    firefox.refresh()
+    wait_for(lambda: find("[data-notice=shared]"))
+    for _ in range(2):
+        firefox.back()
+    wait_for_status("The page shows your edits.")

@@ -25,7 +25,8 @@ export class EarlierCode {
 
   item({ title, codes, actions }) {
     const buttons = Object.entries(actions).map(([text, action]) => button(text, action));
-    const head = element("div", { className: "editor-head" }, element("strong", {}, title), ...buttons);
+    const label = element("strong", {}, title);
+    const head = element("div", { className: "editor-head" }, label, ...buttons);
     const blocks = Object.entries(codes).map(([key, code]) =>
       codeBlock(`# ${this.names.get(key) ?? "A cell that has since changed"}\n${code}`),
     );
