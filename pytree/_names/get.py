@@ -63,14 +63,15 @@ def key_get(obj: Any, kp: KeyPath | str) -> Any:
     key: Any
     for key in kp:
         depth += 1
+        kind = type(key)
         try:  # each key's `get` is written out, as a call would double the time
-            if type(key) is MappingKey:
+            if kind is MappingKey:
                 obj = obj[key.key]
                 continue
-            if type(key) is SequenceKey and (type(obj) is list or type(obj) in BUILTINS):
+            if kind is SequenceKey and (type(obj) is list or type(obj) in BUILTINS):
                 obj = obj[key.idx]
                 continue
-            if type(key) is GetAttrKey and (isinstance(obj, tuple) or type(obj) in NODES):
+            if kind is GetAttrKey and (type(obj) in NODES or isinstance(obj, tuple)):
                 obj = getattr(obj, key.name)
                 continue
             # A class's own [0] may give a sample in place of a child. JAX's keys are only labels.

@@ -5,38 +5,12 @@ from typing import Any, TypeAlias
 
 from .._core.describe import describe
 from .._core.keys import NOT_A_KEY, MappingKey, dotted, from_foreign_key, label, where
-from .._core.nodes import preorder, steps_to
 from .._text import clip
 
 Branches: TypeAlias = tuple[Sequence[Any], Sequence[Any]]  # a container's keys and children
 _Spelling: TypeAlias = Callable[[Any], str]  # of a key: `label` in a dotted name, `str` in keystr
 
 _MAX_NAMES = 100_000  # that are searched for near matches
-
-
-class Outline:
-    """A tree whose nodes are numbered in pre-order, made from each one's keys (None for a leaf)."""
-
-    def __init__(self, keys: Sequence[Sequence[Any] | None]) -> None:
-        self.keys = keys
-        self.steps = list(preorder([len(own or ()) for own in keys]))
-        self.children: list[list[int]] = [[] for _ in keys]
-        self.ends = [0] * len(keys)  # just past each subtree
-        for step in self.steps:
-            if step.depth:
-                self.children[step.parent].append(step.number)
-            for number in step.closed:
-                self.ends[number] = step.number + 1
-
-    def branches(self, number: int) -> Branches | None:
-        """The keys and the numbers of a node's children, or None for a leaf."""
-        keys = self.keys[number]
-        return None if keys is None else (keys, self.children[number])
-
-    def path(self, number: int) -> list[Any]:
-        """The key path of a node."""
-        steps = steps_to(self.steps, number)
-        return [(self.keys[step.parent] or ())[step.position] for step in steps]
 
 
 class Group(dict[str, Any]):
