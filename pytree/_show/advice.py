@@ -103,8 +103,3 @@ def advice(leaf: Any) -> str:
     closed = {type(x): x for x in inside if lookup(type(x)) is None and type(x) not in LEAVES}
     calls = dict.fromkeys(filter(None, map(_registering_call, ({cls: leaf} | closed).values())))
     return f"Call {'; '.join(list(calls)[:_MAX_CALLS])}."
-
-
-def should_register(leaf: Any) -> bool:
-    """Whether the `advice` is to make a leaf's class a container."""
-    return not is_array(leaf) and advice(leaf).startswith("Call") and "_leaf(" not in advice(leaf)

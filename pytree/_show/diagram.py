@@ -39,11 +39,18 @@ def _title(node: Node) -> str:
     return constant_text(node) or " ".join([type_name(node), *settings(node)])
 
 
+def _first_keys(node: Node, all_keys: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    kind, size, _ = node
+    if kind in (list, tuple, deque):  # a replay buffer's million keys would take long to make
+        return positions(min(size, _MAX_CHILDREN))
+    return all_keys()[:_MAX_CHILDREN]
+
+
 def _spec_contents(spec: TreeSpec) -> _Contents:
     node = spec._nodes[0]
     if node is None:
         return "*", (), (), None
-    keys = spec_keys(node)[:_MAX_CHILDREN]
+    keys = _first_keys(node, lambda: spec_keys(node))
     return _title(node), keys, [spec.child(n) for n in range(len(keys))], spec.num_children
 
 
@@ -52,10 +59,8 @@ def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
     if level is None:
         return one_line(obj), (), (), None
     title = _title(level.node) if level.is_registered else f"<{class_name(obj)}>"
-    children = level.children[:_MAX_CHILDREN]
-    # A replay buffer's million keys would take long to make.
-    keys = positions(len(children)) if type(obj) in (list, tuple, deque) else level.keys
-    return title, keys[:_MAX_CHILDREN], children, len(level.children)
+    keys = _first_keys(level.node, lambda: level.keys)
+    return title, keys, level.children[: len(keys)], len(level.children)
 
 
 def _key_text(key: Any) -> str:

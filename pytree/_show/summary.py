@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .._arrays import info, memory
-from .._core.classify import is_array
+from .._core.classify import is_array, jax_knows
 from .._core.keys import MappingKey, dotted, keystr, shortened, where
 from .._core.nodes import IsLeaf, PyTree
 from .._core.registry import lookup
@@ -117,11 +117,12 @@ class _Summarizer:
         self, path: list[Any], obj: Any, depth: int, group: _Row | None, is_mapped: bool
     ) -> Visit[None]:
         """`depth` more levels get rows of their own. `is_mapped` if tree_map reaches the value."""
-        is_node = is_mapped and lookup(type(obj)) is not None
+        is_registered = lookup(type(obj)) is not None
+        is_node = is_mapped and is_registered
         is_leaf = self.is_leaf is not None and self.is_leaf(obj)
         # Beyond tree_map's reach, a config or a list of token ids says more as one row.
-        opens = not is_leaf and (is_node or has_array(obj, self.memo))
-        level = one_level(obj, memo=self.memo) if opens else None
+        opens = is_node or (not is_registered and jax_knows(type(obj))) or has_array(obj, self.memo)
+        level = one_level(obj, memo=self.memo) if opens and not is_leaf else None
         if level is None:
             self._add_leaf(group or self._add_row(path, is_group=False), obj, path)
             return

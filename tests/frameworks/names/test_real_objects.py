@@ -47,6 +47,7 @@ def equinox_and_nnx_need_no_sharing():
     assert silent(jnp.ones(2)) == mlp.layers[1].bias != mlp(jnp.ones(2))
     assert "<MLP(" in pytree.tree_pformat(mlp) and "weight=f32[3,2]" in pytree.tree_pformat(mlp)
     assert [pytree.tree_summary(tree).num_elements for tree in (mlp, linear)] == [13, 9]
+    assert "hides" not in str(pytree.tree_summary(linear))
     with pytest.raises(TypeError, match="share_with"):
         pytree.tree_to_dict(mlp)
 
