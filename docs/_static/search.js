@@ -1,7 +1,15 @@
 // Ranks and lists the passages of _ext/passages.py, in place of Sphinx's search by whole pages.
 // The score is BM25 over weighted fields, so a query need not have only words that the site has.
 (() => {
-  const FIELD_WEIGHTS = { heading: 6, parameters: 4, place: 1.5, summary: 1.5, text: 1, code: 0.4 };
+  const FIELD_WEIGHTS = {
+    heading: 6,
+    aliases: 6,
+    parameters: 4,
+    place: 1.5,
+    summary: 1.5,
+    text: 1,
+    code: 0.4,
+  };
   const KIND_WEIGHTS = { page: 1.2, section: 1, entry: 1, row: 0.6 };
   const ERRORS_PAGE = "reference/errors";
   // These mention everything, so they must match better to come first.
@@ -20,13 +28,28 @@
   const NEAR_WORD_WEIGHT = 0.7;
   const WHOLE_NAME_WEIGHT = 3; // `keep_ties` says more than its two words
   const NAME_RANKS = { entry: 4, method: 3, row: 2, rowWithOtherModule: 1 };
-  const FEWEST_SHARED_PHRASES = 3; // between a query and an error, for it to count as that error
+  const LOOKS_PASTED = /(Error|Warning): |\W'/;
+  const FEWEST_SHARED_PHRASES = 2; // between a pasted error and a message of the site
+  const EXPLAINED_ERROR_WEIGHT = 5; // other pages show errors too, but only in passing
   const MAX_RESULTS = 30;
   const RESULTS_PER_PAGE = 3;
+  const MOST_MARKED_WORDS = 12;
   const SNIPPET_LENGTH = 220;
   // Words of a question that say little about its subject.
   const FILLERS = "all can check every get just make need pytree see tree use want way whether";
   const FILLER_WEIGHT = 0.35;
+  // What readers call a page, besides its title.
+  const PAGE_ALIASES = {
+    playground: "try online, repl, sandbox, demo",
+    "guides/recipes": "cheat sheet, cookbook, examples, snippets",
+    "guides/testing": "unit test, pytest",
+    "guides/distributed": "data parallel, multi node, cluster",
+    "explanation/gotchas": "faq, pitfalls, caveats, sharp edges",
+    "reference/errors": "troubleshooting, faq, debugging",
+    "reference/formats": "supported versions, requirements, compatibility",
+    "reference/changelog": "release notes, what's new, breaking changes, version history",
+    "reference/contributing": "development, run the tests, build the docs",
+  };
   // Words that readers use for one another.
   const SYNONYMS = [
     "benchmark performance speed fast faster slow timing overhead",
@@ -58,6 +81,7 @@
     "distributed fsdp ddp",
     "custom own",
     "install pip setup started",
+    "inspect inside contents look view",
     "changelog upgrade release incompatible",
     "security secure untrusted malicious",
     "safe safety",
@@ -102,6 +126,7 @@
   function fields(passage) {
     return {
       heading: isSentence(passage) ? [] : headingTerms(passage),
+      aliases: passage.kind == "page" ? terms(PAGE_ALIASES[passage.page] ?? "") : [],
       parameters: passage.parameters,
       place: terms(passage.under.join(" ")),
       summary: terms(summary(passage)),
@@ -233,7 +258,7 @@
       const shared = [...own].filter((phrase) => pasted.has(phrase)).length;
       return shared < FEWEST_SHARED_PHRASES ? 0 : shared * Math.sqrt(shared / own.size);
     });
-    return Math.max(0, ...matches) * (page == ERRORS_PAGE ? 2 : 1); // which explains it
+    return Math.max(0, ...matches) * (page == ERRORS_PAGE ? EXPLAINED_ERROR_WEIGHT : 1);
   }
 
   // The rows for one name stay in their table's order, which has the plainest use first.
@@ -256,7 +281,7 @@
     }));
     const name = query.trim().replace(/^pytree\.|\(\)$/g, "");
     const isParameter = passages.some(({ parameters }) => parameters.includes(name));
-    const pasted = phrases(query);
+    const pasted = phrases(LOOKS_PASTED.test(query) ? query : "");
     const results = [];
     for (const passage of passages) {
       const matched = wanted.filter(({ scores }) => scores.has(passage));
@@ -309,7 +334,8 @@
 
   Search.query = (query) => {
     const typed = query.toLowerCase().match(DOTTED_NAME) ?? [];
-    const words = typed.filter((word) => word.length > 2 && !stopwords.has(word));
+    const telling = typed.filter((word) => word.length > 2 && !stopwords.has(word));
+    const words = telling.length > MOST_MARKED_WORDS ? [] : telling; // not all of a traceback
     localStorage.setItem("sphinx_highlight_terms", words.join(" ")); // for the next page to mark
     const results = Search._performSearch(query).reverse();
     for (const [page, title, anchor, text] of results) {

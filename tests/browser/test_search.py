@@ -67,6 +67,25 @@ FIRST = {
     "all reduce gradients": "guides/distributed.html",
     "broadcast": "#pytree.tree_broadcast",
 }
+# One of the first three results of each must have this in its address.
+AMONG_THE_FIRST = {
+    "release notes": "changelog",
+    "breaking changes": "changelog",
+    "what's new": "changelog",
+    "what is in my checkpoint": "guides/inspect",
+    "look inside a .pt file": "guides/inspect",
+    "multi gpu": "distributed",
+    "data parallel": "distributed",
+    "troubleshooting": ERRORS,
+    "cheat sheet": RECIPES,
+    "supported python versions": "formats",
+}
+TRACEBACK = """Traceback (most recent call last):
+  File "/home/ana/diffusion/train_unet.py", line 212, in <module>
+    save_checkpoint(model, optimizer, batch, "runs/lora/resume.safetensors")
+  File "/home/ana/diffusion/export.py", line 18, in save_checkpoint
+    ema = pytree.tree_map(update_ema, gradients, unet.state_dict())
+"""
 MESSAGES = [
     "The structures differ at",
     "ValueError: Got 3 leaves for a spec that has 2",
@@ -153,6 +172,26 @@ def test_every_error_that_the_page_shows_is_found_by_its_first_line(pages_for):
     lines = re.findall(r"^\w+Error: .*", outputs, re.MULTILINE)
     assert len(lines) > 20
     assert [line for line in lines if ERRORS not in pages_for(line)[:2]] == []
+
+
+def test_the_words_that_readers_use(visit):
+    page = visit("search.html")
+    found = {query: " ".join(page.evaluate(RESULTS, query)[:3]) for query in AMONG_THE_FIRST}
+    assert {query: top for query, top in found.items() if AMONG_THE_FIRST[query] not in top} == {}
+
+
+def test_each_error_is_found_with_a_traceback_and_other_names(visit):
+    page = visit("search.html")
+    entries = page.evaluate("Search._index.filter((p) => p.page == 'reference/errors')")
+    raised = [(entry["anchor"], error) for entry in entries for error in entry["errors"]]
+    assert len(raised) > 20
+    missed = {}
+    for anchor, error in raised:
+        renamed = re.sub(r"'[\w.*]+'", "'vision_tower.encoder.q_proj'", error)
+        [first, *_] = page.evaluate(RESULTS, TRACEBACK + re.sub(r"\b\d+\b", "48", renamed))
+        if first != f"{ERRORS}#{anchor}":
+            missed[anchor] = first
+    assert missed == {}
 
 
 def test_a_query_with_words_of_its_own_finds_the_section(visit):
