@@ -41,7 +41,6 @@ TESTS = ROOT / "tests"
 SITE = ROOT / "docs" / "_build" / "html"
 SPHINX = ("-W", "--keep-going", "-d", "docs/_build/doctrees", "docs", str(SITE))
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-OLDEST_TORCH = "2.3.0"
 # The tests of the drop-in and of sharing, which need no other framework.
 ANY_TORCH = ("core/test_torch_oracle", "core/test_tensors", "core/test_old_torch")
 ANY_TORCH += ("interop/test_torch",)
@@ -63,13 +62,20 @@ if os.name == "posix":
             (ROOT / ".nox" / name).symlink_to("shared")
 
 
+def require_machine(session: nox.Session) -> None:
+    """Stop with one line where pip, or a page, would fail with many."""
+    if sys.platform == "win32":
+        session.error("Some pages and tests need bash and Unix. On Windows, run this in WSL.")
+    macos, _, processor = platform.mac_ver()
+    if macos and (processor != "arm64" or int(macos.partition(".")[0]) < 14):
+        session.error("On a Mac, the pinned torch needs Apple silicon and macOS 14 or newer.")
+
+
 def tools(session: nox.Session, *groups: str, without: str = "") -> None:
     """Install dependency groups from pyproject.toml. The last pin of a package counts."""
     pins = {pin.partition("==")[0]: pin for pin in nox.project.dependency_groups(PROJECT, *groups)}
-    if "torch" in pins and sys.platform == "win32":
-        session.error("Some pages and tests need bash and Unix. On Windows, run this in WSL.")
-    if "torch" in pins and (sys.platform, platform.machine()) == ("darwin", "x86_64"):
-        session.error(f"{pins['torch']} has no build for Intel Macs. Use Apple silicon or Linux.")
+    if "torch" in pins:
+        require_machine(session)
     session.install("--no-compile", *[pin for name, pin in pins.items() if name != without])
 
 
@@ -263,7 +269,7 @@ def floors(session: nox.Session) -> None:
 def oldest_torch(session: nox.Session) -> None:
     """Test the drop-in and sharing on the oldest torch that is supported. Needs micromamba."""
     # PyPI has only its CUDA build, which is ten times the size.
-    session.conda_install(f"pytorch={OLDEST_TORCH}=cpu_generic*", "numpy=1.26.4")
+    session.conda_install("pytorch=2.3.0=cpu_generic*", "numpy=1.26.4")
     tools(session, "test-core", "numpy-floor")
     package(session)
     on_both_engines(session, *[f"frameworks/{name}.py" for name in ANY_TORCH])

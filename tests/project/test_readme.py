@@ -9,6 +9,8 @@ import sys
 import pytest
 from helpers import ROOT
 
+from pytree._arrays.libraries import OLDEST
+
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
@@ -45,3 +47,10 @@ def test_the_table_has_every_page():
         "docs/playground.md",
         "docs/reference/api/index.md",
     }
+
+
+def test_the_oldest_libraries_that_the_docs_promise_are_the_tested_ones():
+    pins = (ROOT / "noxfile.py").read_text() + (ROOT / "pyproject.toml").read_text()
+    for name, oldest in OLDEST.items():
+        version = ".".join(map(str, oldest))
+        assert f'"{name}=={version}' in pins or f'"py{name}={version}.0=' in pins

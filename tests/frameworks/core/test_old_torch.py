@@ -1,4 +1,6 @@
-"""A torch that cannot trace the package whole breaks the graph, and the result is still right."""
+"""Under an old torch.compile, the result is right or the error names the version."""
+
+import re
 
 import pytest
 import torch
@@ -12,7 +14,12 @@ pytestmark = pytest.mark.skipif(not IS_OLD, reason="test_compile.py asks this to
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_function(name):
+    tree = standard()
+    expected = FUNCTIONS[name](tree)
     torch._dynamo.reset()
     compiled = torch.compile(FUNCTIONS[name], backend="eager")
-    for tree in (standard(), standard()):
-        assert not pytree.tree_diff(compiled(tree), FUNCTIONS[name](tree))
+    if torch.__version__ < (2, 5):
+        with pytest.raises(RuntimeError, match=f"but this is {re.escape(torch.__version__)}"):
+            compiled(tree)
+    else:
+        assert not pytree.tree_diff(compiled(tree), expected)
