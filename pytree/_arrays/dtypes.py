@@ -1,4 +1,4 @@
-"""The names of dtypes, and the frameworks' other small values, as plain data."""
+"""The names of dtypes, and other small values of libraries that may not be imported, as data."""
 
 import functools
 import importlib
@@ -8,12 +8,13 @@ from typing import Any
 
 from .._core.classify import loaded
 from .._text import error_needing_path
-from .info import is_numpy_scalar
 
 # A name from a file reaches NumPy only through these. An object dtype would read pointers.
 _NUMBER = re.compile(r"bool|b?(u?int|float|complex)\d\w*")
 _TEXT_OR_TIME = re.compile(r"[<|][SUMm]\d+(\[\w+\])?")
 _SCALAR_TYPE = re.compile(r"(c?longdouble|u?longlong|str|bytes|object|(date|time)\w+)_?")
+_TYPE_MODULES = ("numpy", "ml_dtypes", "jax.numpy")
+_PATHS = ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
 
 
 @functools.lru_cache(256)
@@ -98,6 +99,8 @@ def unpadded(array: Any) -> Any:
 
 def to_plain(value: Any) -> tuple[str, Any] | None:
     """A tag and plain values for a framework's value, or None for any other value."""
+    if type(value) is loaded("pathlib", tag := type(value).__name__) and tag in _PATHS:
+        return tag, value.as_posix()
     if is_size(value):
         return "torch.Size", [int(size) for size in value]
     if isinstance(value, loaded("torch", "dtype")):
@@ -114,12 +117,12 @@ def to_plain(value: Any) -> tuple[str, Any] | None:
     if type(value) in (loaded("numpy", "str_"), loaded("numpy", "bytes_")):
         # By way of an array, these would lose the NUL characters at their end.
         return "numpy.text", "".join(value) if isinstance(value, str) else b"".join([value[:], b""])
-    if is_numpy_scalar(value):
+    if isinstance(value, loaded("numpy", "generic")):
         array = unpadded(value.__array__())
         return "numpy.scalar", [numpy_dtype_name(array.dtype)[0], array.tobytes().hex()]
     name = value.__name__ if isinstance(value, type) else ""
     if _NUMBER.fullmatch(name.rstrip("_")) or _SCALAR_TYPE.fullmatch(name):
-        for module in ("numpy", "ml_dtypes", "jax.numpy"):
+        for module in _TYPE_MODULES:
             if value is loaded(module, name) or value is loaded(module, name + "_"):
                 return f"{module}.type", name
     return None
@@ -135,6 +138,11 @@ def _scalar_type(module: str, name: str) -> Any:
 
 def _numpy(name: str) -> Any:
     return getattr(importlib.import_module("numpy"), name)
+
+
+def _path(name: str, text: str) -> Any:
+    # A concrete path of the other system cannot be made here, so it takes this system's class.
+    return getattr(importlib.import_module("pathlib"), name if "Pure" in name else "Path")(text)
 
 
 def _numpy_scalar(data: Any) -> Any:
@@ -163,8 +171,8 @@ def _torch_device(name: Any) -> Any:
         raise ValueError(f"torch has no device {name!r:.100}") from error
 
 
-# Each tag begins with the module that its value needs.
 FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
+    **{name: functools.partial(_path, name) for name in _PATHS},
     "torch.Size": lambda sizes: importlib.import_module("torch").Size(sizes),
     "torch.dtype": torch_dtype,
     "torch.device": _torch_device,
@@ -173,7 +181,5 @@ FROM_PLAIN: dict[str, Callable[[Any], Any]] = {
     "numpy.strings": _numpy_strings,
     "numpy.text": lambda text: _numpy("bytes_" if isinstance(text, bytes) else "str_")(text),
     "numpy.scalar": _numpy_scalar,
-    "numpy.type": lambda name: _scalar_type("numpy", name),
-    "ml_dtypes.type": lambda name: _scalar_type("ml_dtypes", name),
-    "jax.numpy.type": lambda name: _scalar_type("jax.numpy", name),
+    **{f"{module}.type": functools.partial(_scalar_type, module) for module in _TYPE_MODULES},
 }

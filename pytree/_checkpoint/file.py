@@ -1,9 +1,11 @@
 """Reading and writing one safetensors file, with a checksum for each tensor."""
 
+import ctypes
 import errno
 import importlib
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
@@ -20,6 +22,7 @@ from .atomic import replacing
 from .header import crc_text
 
 _CHUNK = 2**18  # small enough to be summed while it is still in the CPU's cache
+_KEEP_SIZE = 1  # FALLOC_FL_KEEP_SIZE
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk
 # What a mount answers to a write that does not follow the last one.
 _SEQUENTIAL = (errno.EINVAL, errno.ESPIPE, errno.ENOTSUP, errno.ENOSYS, None)
@@ -255,6 +258,7 @@ def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned])
     file = None
     try:
         with replacing(name) as file:
+            _reserve(file, length + sum(tensor.size for tensor in tensors.values()))
             file.seek(length)
             crcs = {key: _write(file, tensor.data()) for key, tensor in tensors.items()}
             file.seek(0)
@@ -269,6 +273,14 @@ def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned])
         raise
 
 
+def _reserve(file: BinaryIO, size: int) -> None:
+    """Have Linux set a file's blocks aside at once, which makes writing quicker."""
+    # Not by os.posix_fallocate, which writes to every block where the file system cannot do this.
+    fallocate = sys.platform == "linux" and getattr(ctypes.CDLL(None), "fallocate64", None)
+    if fallocate:
+        fallocate(file.fileno(), _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
+
+
 def _alignment(itemsize: int) -> int:
     """The largest power of two that divides an item's size."""
     return itemsize & -itemsize
@@ -277,9 +289,10 @@ def _alignment(itemsize: int) -> int:
 def _write(file: BinaryIO, data: memoryview) -> int:
     """Write some bytes, and return their CRC."""
     crc = 0
-    for start in range(0, len(data), _CHUNK):
+    # Chunks that end on a round offset in the file take the system least time.
+    for start in range(-(file.tell() % _CHUNK), len(data), _CHUNK):
         # A copy, so that the checksum is of what was written, even if training goes on.
-        chunk = bytes(data[start : start + _CHUNK])
+        chunk = bytes(data[max(start, 0) : start + _CHUNK])
         file.write(chunk)
         crc = crc32(chunk, crc)
     return crc

@@ -7,7 +7,6 @@ from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .._classes.fields import FieldsDef
 from .._core.classify import loaded
 from .._core.copying import Entangled, attach, detach
 from .._core.flatten import tree_leaves
@@ -114,7 +113,7 @@ class _Filler:
         # eqx.filter puts None in place of all that it leaves out.
         if saved and not (is_none and (callable(like) or self.equinox_depth)):
             is_guided = self.arrays.guide(saved.array_records(), like)
-            if not is_guided and any(map(is_array_leaf, tree_leaves(like))):
+            if not is_guided and can_open(type(like)) and has_array(like):
                 self.mismatches.differ(path, "arrays in the template, but not those in the file")
             if can_store(like) or not (saved.array_records() and holders(like)):
                 return self.as_saved(saved)
@@ -145,7 +144,7 @@ class _Container:
         # Only a context says what children such a class has: the saved one, or else the template's.
         is_opaque = type(nodedef) in (NodeDef, ContainerDef) or nodedef.to_dumpable is not None
         self.has_saved_context = is_opaque and self.is_same_class
-        self.has_fields = isinstance(nodedef, FieldsDef) and not is_opaque
+        self.has_fields = bool(nodedef.fields) and not is_opaque
         self.is_copied = isinstance(nodedef, ContainerDef) and not self.is_same_class
         self.takes_entries = self.cls in _BUILTINS or self.has_saved_context
         self.children: list[_Entry] = []

@@ -7,7 +7,6 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Container
 from typing import Any
 
-from .._classes.fields import FieldsDef
 from .._core.classify import is_array, is_code
 from .._core.copying import SelfReference
 from .._core.engine.compiling import ByIdentity
@@ -63,7 +62,7 @@ def is_only_code(value: Any) -> bool:
 
 def runs_constructor(nodedef: NodeDef) -> bool:
     """Whether a class's own code rebuilds it, so that its context has no attributes."""
-    return type(nodedef) is NodeDef or (isinstance(nodedef, FieldsDef) and nodedef.calls_init)
+    return type(nodedef) is NodeDef or bool(nodedef.fields and nodedef.fields.calls_init)
 
 
 def extra_attributes(level: Level, can_store: Callable[[Any], bool]) -> Attributes:
@@ -74,8 +73,8 @@ def extra_attributes(level: Level, can_store: Callable[[Any], bool]) -> Attribut
         copies = level.attributes
         own = attributes(obj) if copies else {}
         return Attributes({n: v if is_only_code(v) else own[n] for n, v in copies.items()})
-    if isinstance(nodedef, FieldsDef):
-        found = {n: value for n, value in attributes(obj).items() if n not in nodedef.order}
+    if nodedef.fields:
+        found = {n: value for n, value in attributes(obj).items() if n not in nodedef.fields.order}
     else:
         found = _not_flattened(level)
     found = Attributes({n: SelfReference() if v is obj else v for n, v in found.items()})

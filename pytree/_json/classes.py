@@ -9,7 +9,6 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
-from .._classes.fields import FieldsDef
 from .._core import registry
 from .._core.carried import Carried
 from .._core.classify import jax_knows
@@ -224,7 +223,7 @@ def undumpable(nodedef: NodeDef, value: Any) -> Any:
 
 def _has_stored_fields(nodedef: NodeDef) -> bool:
     """Whether a stored context names a class's fields, and no constructor would check them."""
-    return isinstance(nodedef, FieldsDef) and not nodedef.calls_init and not nodedef.to_dumpable
+    return bool(nodedef.fields) and not nodedef.fields.calls_init and not nodedef.to_dumpable
 
 
 def storable(nodedef: NodeDef, context: Any) -> Any:
@@ -241,9 +240,9 @@ def array_attributes(nodedef: NodeDef, context: Any) -> list[str]:
     """The attributes that are children only because they hold arrays."""
     if isinstance(nodedef, ContainerDef):
         return list(context.array_attributes)
-    if isinstance(nodedef, FieldsDef):
+    if nodedef.fields:
         names, *_ = context
-        return [name for name in names if name not in nodedef.order]
+        return [name for name in names if name not in nodedef.fields.order]
     return []
 
 
@@ -251,21 +250,21 @@ def read_context(nodedef: NodeDef, value: Any, arity: int) -> Any:
     """The inverse of `storable`."""
     if not _has_stored_fields(nodedef):
         return nodedef.checked_context(undumpable(nodedef, value), arity)
-    assert isinstance(nodedef, FieldsDef)
     context = nodedef.checked_context(value[:4], arity)
     others = value[4] if len(value) > 4 and type(value[4]) is list else []
     present, *_ = context
     fields = [name for name in present if name not in others] + [*fixed_fields(context)]
-    if not set(fields) <= set(nodedef.order) <= {*fields, *present}:
-        raise ValueError(f"{name_of(nodedef.type)} has the fields {[*nodedef.order]}, not {fields}")
+    order = list(nodedef.fields.order)
+    if not set(fields) <= set(order) <= {*fields, *present}:
+        raise ValueError(f"{name_of(nodedef.type)} has the fields {order}, not {fields}")
     return context
 
 
 def check_constructor(nodedef: NodeDef) -> None:
     """Refuse a class that is rebuilt by a constructor which needs more than is stored."""
-    if isinstance(nodedef, FieldsDef) and nodedef.calls_init:
+    if nodedef.fields and nodedef.fields.calls_init:
         try:
-            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.order))
+            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.fields.order))
         except TypeError as error:
             raise error_needing_path(
                 f"{name_of(nodedef.type)} could not be loaded, as its constructor does not take "

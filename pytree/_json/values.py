@@ -13,7 +13,6 @@ import warnings
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path, PosixPath, PurePath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
 from .._arrays import dtypes
@@ -80,11 +79,6 @@ _CODINGS: dict[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     range: (_dump_steps, lambda parts: range(*parts)),
     slice: (_dump_steps, lambda parts: slice(*parts)),
     type(...): (lambda _: [], lambda _: ...),
-    PurePosixPath: (PurePath.as_posix, PurePosixPath),
-    PureWindowsPath: (PurePath.as_posix, PureWindowsPath),
-    # A concrete path of the other system cannot be made here, so it takes this system's class.
-    PosixPath: (PurePath.as_posix, Path),
-    WindowsPath: (PurePath.as_posix, Path),
 }
 _LOADERS = {cls.__name__: load for cls, (_, load) in _CODINGS.items()} | dtypes.FROM_PLAIN
 

@@ -26,6 +26,10 @@ def test_equinox_and_nnx_need_no_sharing(file):
         linear = eqx.nn.Linear(2, 3, key=jax.random.key(0))
         pytree.save(linear, path)
         assert eqx.tree_equal(pytree.load(path), linear)
+        try:
+            pytree.load({"head": None}, like={"head": linear})
+        except ValueError as error:
+            print("does not fit" in str(error))
 
         def run(seed):
             rngs = nnx.Rngs(seed)
@@ -59,7 +63,7 @@ def test_equinox_and_nnx_need_no_sharing(file):
         loaded = pytree.load(path, like=run(1)[0])
         print(loaded(jax.numpy.eye(2)).tolist() == model(jax.numpy.eye(2)).tolist())
     """
-    assert run_python(program, file) == "True\nTrue"
+    assert run_python(program, file) == "True\nTrue\nTrue"
 
 
 def test_one_jax_array_in_two_places_of_a_template_is_no_tie(file):
