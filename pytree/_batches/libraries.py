@@ -62,6 +62,10 @@ class _NumPy(Library):
         sys.modules["multiprocessing.reduction"].ForkingPickler.register(numpy.ndarray, _reduce)
         return numpy.stack(arrays, out=batch)
 
+    def from_numbers(self, numbers: Sequence[Any], widest: type) -> Any:
+        # NumPy's own choice has 32 bits in a browser, and on Windows before NumPy 2.
+        return self.module.asarray(numbers, dtype="int64" if widest is int else widest)
+
 
 class _Torch(Library):
     def stack(self, arrays: Sequence[Any]) -> Any:

@@ -135,13 +135,15 @@ class _Stacker:
     ) -> tuple[Iterable[Sequence[Any]], dict[str, Any] | None]:
         """The values of each child of some containers, and the attributes of their batch."""
         cls, arity, names = level.node
-        if cls is dict and set(map(type, values)) == {dict} and set(map(len, values)) == {arity}:
+        is_plain = cls in (dict, list, tuple) and set(map(type, values)) == {cls}
+        if is_plain and set(map(len, values)) == {arity}:
+            keys = names if cls is dict else range(arity)
             with suppress(KeyError):
-                return [[value[name] for value in values] for name in names], None
+                return [[value[key] for value in values] for key in keys], None
         rows, attributes = [], []
         for number, value in enumerate(values):
             own = one_level(value, self.is_leaf, self.memo)
-            children = own and _matching(level, own)
+            children = None if own is None else _matching(level, own)
             if own is None or children is None:
                 raise _differ("structures", path, values, number)
             rows.append([_rebound(child, value, level.obj) for child in children])
