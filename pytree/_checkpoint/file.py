@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import importlib
+import io
 import os
 import stat
 import sys
@@ -25,7 +26,7 @@ _CHUNK = 2**18  # small enough to be summed while it is still in the CPU's cache
 _KEEP_SIZE = 1  # FALLOC_FL_KEEP_SIZE
 _TICK = 0.02  # the resolution of a file's times, at worst, on a local disk
 # What a mount answers to a write that does not follow the last one.
-_SEQUENTIAL = (errno.EINVAL, errno.ESPIPE, errno.ENOTSUP, errno.ENOSYS, None)
+_SEQUENTIAL = (errno.EINVAL, errno.ESPIPE, errno.ENOTSUP, errno.ENOSYS)
 _NO_SEEK = (
     "save writes the header last and then renames the file, which a mount that takes only "
     "sequential writes, as some of S3 do, refuses. Save to a local disk, and copy the file to"
@@ -138,6 +139,8 @@ class Entry(NamedTuple):
 class TensorFile:
     """A file whose header has been read and checked. It is open only inside `keep_open`."""
 
+    status: os.stat_result  # as it was when it was first opened
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.path = os.path.abspath(name)
@@ -145,17 +148,15 @@ class TensorFile:
         if not stat.S_ISREG(os.stat(name).st_mode):  # opening a pipe would wait for ever
             raise load_error(name, "it is not a regular file")
         with keep_open():
-            handle = self._handle()
-            self.status = os.fstat(handle.fileno())
+            handle = self.open()
             head = handle.read(32)
             start = 8 + int.from_bytes(head[:8], "little")
             try:
                 if start > min(self.status.st_size, 8 + header.MAX_HEADER):
                     raise ValueError("its header is longer than the file or the format allows")
                 handle.seek(8)
-                self.metadata, entries = header.decode(
-                    handle.read(start - 8), self.status.st_size - start
-                )
+                text = handle.read(start - 8)
+                self.metadata, entries = header.decode(text, self.status.st_size - start)
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise load_error(name, _diagnose(head, error)) from error
         self.tensors: dict[str, Entry] = {}
@@ -206,30 +207,26 @@ class TensorFile:
         """Wait until a change to the file would show in its times."""
         time.sleep(min(max(self.status.st_ctime + _TICK - time.time(), 0), _TICK))
 
-    def _handle(self) -> Any:
-        """The file that is at its path, open until the `keep_open` around the call ends."""
+    def open(self) -> Any:
+        """The very file whose header was read. The `keep_open` around the call closes it."""
         handles = OPEN_FILES.get()
         assert handles is not None
-        if len(handles) == MAX_OPEN_FILES:
-            handles.pop(next(iter(handles))).close()
-        handles[self] = open(self.path, "rb")  # noqa: SIM115
+        if self not in handles:
+            if len(handles) == MAX_OPEN_FILES:
+                handles.pop(next(iter(handles))).close()
+            handles[self] = open(self.path, "rb")  # noqa: SIM115
+            status = os.fstat(handles[self].fileno())
+            if not self._is_unchanged(vars(self).setdefault("status", status), status):
+                handles.pop(self).close()
+                raise load_error(self.name, _CHANGED)
         return handles[self]
 
-    def open(self) -> Any:
-        """The very file whose header was read."""
-        handles = OPEN_FILES.get() or {}
-        if self in handles:
-            return handles[self]
-        handle = self._handle()
-        old, new = self.status, os.fstat(handle.fileno())
+    def _is_unchanged(self, old: os.stat_result, new: os.stat_result) -> bool:
         # Only the time of the last change of any kind shows a copy that keeps the other times.
         # A new link or mode moves it too, and so it counts only where nothing else would tell.
         is_explained = self.has_checksums or _links_and_rights(old) != _links_and_rights(new)
         is_untouched = old.st_ctime_ns == new.st_ctime_ns or is_explained
-        if not (old.st_ino == new.st_ino and _is_same_data(old, new) and is_untouched):
-            (OPEN_FILES.get() or {}).pop(self).close()
-            raise load_error(self.name, _CHANGED)
-        return handle
+        return old.st_ino == new.st_ino and _is_same_data(old, new) and is_untouched
 
 
 class Planned(NamedTuple):
@@ -264,10 +261,10 @@ def write_file(name: str, metadata: dict[str, str], tensors: dict[str, Planned])
             file.seek(0)
             file.write(header.encode(metadata, tensors, crcs))
     except OSError as error:
-        if file is not None and error.errno in _SEQUENTIAL:
-            raise OSError(
-                error.errno or errno.ESPIPE, f"{error.strerror or error}. {_NO_SEEK}", name
-            ) from error
+        is_refused = error.errno in _SEQUENTIAL or isinstance(error, io.UnsupportedOperation)
+        if file is not None and is_refused:
+            message = f"{error.strerror or error}. {_NO_SEEK}"
+            raise OSError(error.errno or errno.ESPIPE, message, name) from error
         error.filename = name  # the user's file, not the temporary one
         del error.filename2
         raise

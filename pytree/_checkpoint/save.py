@@ -76,11 +76,8 @@ def _inside_refused(obj: Any) -> _Branches:
             named = attributes(obj) if level.nodedef.constant else level.static
             if type(obj) not in registry.NODES or level.nodedef.to_dumpable:
                 named = {}  # the user has no say in another library's context
-            return zip(
-                [*level.keys, *map(GetAttrKey, named)],
-                [*level.children, *named.values()],
-                strict=True,
-            )
+            keys = [*level.keys, *map(GetAttrKey, named)]
+            return zip(keys, [*level.children, *named.values()], strict=True)
     return ()
 
 
@@ -99,7 +96,8 @@ class _Writer(values.Encoder):
         # Each object stays with its first record, so that no other gets its id or its memory.
         self.objects: dict[int, tuple[Record, Any]] = {}
         self.shared_objects = 0
-        self.repeats: dict[int, tuple[slice, int]] = {}  # a second visit's records, and their size
+        # By a container's id and depth: the records of a visit after its first, and their size.
+        self.repeats: dict[tuple[int, int], tuple[slice, int]] = {}
         self.refusals: dict[str, Exception] = {}  # the first of each kind
         self.refused_attributes: list[tuple[Any, Any]] = []  # of the object in hand
         walk(self._visit, tree, doing="saving the value")
@@ -119,24 +117,24 @@ class _Writer(values.Encoder):
         if "array" not in record and not is_value(obj):
             self._note_object(obj, record)
         self.objects.setdefault(id(obj), (record, obj))
-        self._add(
-            [record],
-            len(json.dumps(record["value"], separators=(",", ":"))) if "value" in record else 0,
-        )
+        text = json.dumps(record["value"], separators=(",", ":")) if "value" in record else ""
+        self._add([record], len(text))
         refused, self.refused_attributes = self.refused_attributes, []
         for key, child in (*branches, *refused):
             if type(child) in SCALARS:
                 data = self.encode(child)
                 self._add([{"value": data}], len(str(data)))
-            elif id(child) in self.repeats:  # from the second on, all its places read the same
-                span, span_size = self.repeats[id(child)]
+            elif repeat := self.repeats.get((id(child), len(path) + 1)):
+                span, span_size = repeat
                 self._add(self.records[span], span_size - _RECORD_BYTES)
-            elif not self.refusals or (
-                id(child) not in self.objects and len(self.refusals) < _MAX_REFUSALS
-            ):
+            elif not self.refusals or self._may_show_more(child):
                 yield key, child
-        if is_repeat and "node" in record:
-            self.repeats[id(obj)] = slice(start, len(self.records)), self.size - size
+        if is_repeat and "node" in record:  # from the second on, all its places read the same
+            self.repeats[id(obj), len(path)] = slice(start, len(self.records)), self.size - size
+
+    def _may_show_more(self, child: Any) -> bool:
+        """Whether to look at a child once the save is lost, to tell of all faults at once."""
+        return id(child) not in self.objects and len(self.refusals) < _MAX_REFUSALS
 
     def _add(self, records: list[Record], size: int) -> None:
         self.records += records

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from corpus import Box, Config, Items, Pair
-from helpers import again
+from helpers import again, nested
 
 import pytree
 
@@ -72,6 +72,12 @@ def test_a_container_in_many_places_is_opened_twice_at_most(file):
     for loaded in (pytree.load(file), pytree.load(file, like=rows)):
         assert len({id(row["shared"]) for row in loaded}) == 1
         assert not pytree.tree_diff(loaded, rows)
+
+
+def test_a_shared_subtree_cannot_make_a_file_too_deep_to_load(file):
+    shared = nested(6000)
+    with pytest.raises(RecursionError):
+        pytree.save([shared, shared, nested(6000, leaf=shared)], file)
 
 
 def test_a_mount_that_takes_only_sequential_writes(file, monkeypatch):
