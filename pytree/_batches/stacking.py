@@ -82,8 +82,10 @@ def tree_stack(
     stacker = _Stacker(samples[0], is_leaf, columns)
     if ENGINE == "c" and is_leaf is None and columns is None and not tracing():
         # The engine lines up plain containers in one call. The walk words any error.
-        with suppress(Exception):
+        try:
             return engine.map(stacker.place, samples[0], samples[1:], _is_not_plain, False, True)
+        except Exception:
+            pass
     batch = walk(stacker.visit, samples[0], samples, doing="stacking the values")
     stacker.named.require_all()
     return batch
@@ -104,7 +106,7 @@ class _Stacker:
         self.first_tree = first_tree
         self.is_leaf = is_leaf
         self.named = Named(columns)
-        self.memo = Memo()
+        self.memo: Memo | None = None  # made by a walk, as plain samples need none
         self.library: Library | None = None  # for numbers
 
     def place(self, *values: Any) -> Any:
@@ -114,6 +116,7 @@ class _Stacker:
         return walk(self.visit, values[0], values)
 
     def visit(self, path: list[Any], first: Any, values: Sequence[Any]) -> Visit[Any]:
+        self.memo = self.memo or Memo()
         if self.named.has(path):
             return list(values)
         level = self._open(first)
