@@ -106,7 +106,11 @@ class Mismatches:
                 if part.use != "none" and not part.parts
             ]
             patterns = _patterns(names, used)
-            shown = repr(patterns) if len(patterns) <= _LISTED else "[...]"
+            shown = (
+                repr(patterns)
+                if len(patterns) <= _LISTED and len(repr(patterns)) < 500
+                else "[...]"
+            )
             source += f", exclude={shown}" if patterns else ""
             return [
                 *lines,
