@@ -79,11 +79,14 @@ def _group_row(keys: Keys, rows: list[Difference], equal: list[tuple[Any, Any]])
     """One row for all that lies under a name: some rows, and the pairs of values that have none."""
     parts = [(row.left, row._stats) for row in rows]
     parts += [(left, equal_stats(left, right)) for left, right in equal]
-    total, floats = ErrorStats(), ErrorStats()
+    floats, others = ErrorStats(), ErrorStats()
     for value, stats in parts:
-        total.add(stats or ErrorStats())
-        if stats and info.library(value) and is_float(info.dtype_name(value)):
-            floats.add(stats)
+        is_floats = info.library(value) and is_float(info.dtype_name(value))
+        (floats if is_floats else others).add(stats or ErrorStats())
+    # A step count or a table of ids would swamp the change of the floats.
+    relative = floats.relative or others.relative
+    total = replace(floats)
+    total.add(others)
     kinds = Counter([row.kind for row in rows])
     kind: Kind = next((kind for kind in kinds if kind != "value"), "value")
     detail = f"{len(rows):,} of {count(len(parts), 'leaf', 'leaves')}"
@@ -92,8 +95,6 @@ def _group_row(keys: Keys, rows: list[Difference], equal: list[tuple[Any, Any]])
     row = Difference(_path(keys), kind, None, None, detail, len(rows), _samples=("", ""))
     if not total.count and any(row.largest == math.inf for row in rows):
         return row
-    # A step count or a table of ids would swamp the change of the floats.
-    relative = floats.relative or total.relative
     return replace(
         row, count=total.count, largest=total.largest, relative=relative, _size=total.size
     )

@@ -55,13 +55,12 @@ def _from_bytes(data: Any, name: str, count: int) -> Any:
     return importlib.import_module("numpy").ndarray(count, dtype, data)
 
 
-def _to_numpy(chunk: Any) -> Any:
+def _to_numpy(chunk: Any, may_widen: bool = False) -> Any:
     if info.library(chunk) != "torch":
         return chunk
-    name = info.dtype_name(chunk)
-    if name.startswith(("bfloat", "float8")) and _numpy_dtype(name) is None:  # without ml_dtypes
-        return _to_numpy(chunk.float())
-    return _from_bytes(buffers.to_bytes(chunk), name, len(chunk))
+    if may_widen and _numpy_dtype(info.dtype_name(chunk)) is None:  # as without ml_dtypes
+        chunk = chunk.cfloat() if chunk.is_complex() else chunk.float()
+    return _from_bytes(buffers.to_bytes(chunk), info.dtype_name(chunk), len(chunk))
 
 
 def _numpy_chunks(array: Any, limit: int) -> Iterator[Any]:
@@ -114,7 +113,7 @@ def _torch_chunks(tensor: Any, limit: int) -> Iterator[Any]:
         # Other accelerators than CUDA's, such as Apple's, may lack float64.
         chunk = (chunk if chunk.is_cuda else chunk.cpu()).ravel()
         name = info.dtype_name(chunk)
-        data = own_bytes(chunk) if "numpy" in sys.modules and _numpy_dtype(name) else None
+        data = own_bytes(chunk) if sys.modules.get("numpy") and _numpy_dtype(name) else None
         if data is not None:
             yield _from_bytes(data, name, chunk.numel())
         else:
@@ -139,9 +138,10 @@ def paired_chunks(left: Any, right: Any) -> Iterator[tuple[Any, Any]]:
     limit = max(1, min(CHUNK, _CHUNK_BYTES // max(itemsize, 1)))
     if all(getattr(side, "is_cuda", False) for side in sides):
         limit = _CHUNK_ON_GPU
+    is_cast = info.dtype_name(left) != info.dtype_name(right)
     chunks = [_CHUNKS[info.library(side) or ""](side, limit) for side in sides]
     for a, b in zip(*chunks, strict=True):
         if info.library(a) == info.library(b) == "torch":
             yield a, b.to(a.device)
         else:
-            yield _to_numpy(a), _to_numpy(b)
+            yield _to_numpy(a, is_cast), _to_numpy(b, is_cast)

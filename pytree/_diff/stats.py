@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import info
-from .chunks import paired_chunks
+from .chunks import CHUNK, paired_chunks
 from .rules import Tolerance, is_float, is_number
 
 
@@ -210,6 +210,10 @@ def _chunk_stats(a: Any, b: Any, tolerance: Tolerance) -> ErrorStats:
 
 def array_stats(left: Any, right: Any, tolerance: Tolerance) -> ErrorStats:
     """Compare two dense arrays of one shape."""
+    if info.elements(left) > CHUNK:
+        # Until it has freed a block like this, glibc returns each chunk's memory to the system,
+        # and taking it back costs more than the arithmetic. The block is never touched.
+        bytes(2**24)
     total = ErrorStats()
     for a, b in paired_chunks(left, right):
         total.add(_chunk_stats(a, b, tolerance))
@@ -220,7 +224,7 @@ def _same_bits(a: Any, b: Any) -> bool:
     if a.dtype != b.dtype:
         return False
     if info.library(a) == "torch":
-        return bool(a.equal(b))
+        return bool((a == b).all())
     if a.dtype.hasobject:
         return False
     unit = "uint8" if a.nbytes % 8 else "int64"
@@ -236,9 +240,9 @@ def identical(left: Any, right: Any) -> bool:
 def exact_arithmetic() -> Iterator[None]:
     """Silence NumPy's warnings, and keep this thread from taking subnormal numbers for zero."""
     with ExitStack() as stack:
-        if "numpy" in sys.modules:
+        if sys.modules.get("numpy"):
             stack.enter_context(sys.modules["numpy"].errstate(all="ignore"))
-        if "torch" in sys.modules and sys.float_info.min / 2 == 0:
+        if sys.modules.get("torch") and sys.float_info.min / 2 == 0:
             sys.modules["torch"].set_flush_denormal(False)
             stack.callback(sys.modules["torch"].set_flush_denormal, True)
         yield

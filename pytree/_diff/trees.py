@@ -143,6 +143,10 @@ class _Comparison:
         """Compare two values."""
         rules = self.rules
         self.partners[id(left)] = right
+        libraries = {info.library(left), info.library(right)}
+        if None not in libraries and (len(libraries - {"stored"}) < 2 or not rules.check_library):
+            is_same = left is right and not rules.like_torch
+            return [] if is_same else (yield from self.arrays(path, left, right))
         if rules.like_torch and can_open(type(left)) and can_open(type(right)):
             ours, theirs = _items(left, right), _items(right, left)
             if ours is not None and theirs is not None:
@@ -155,9 +159,6 @@ class _Comparison:
             return _here(Difference((), "type", left, right))
         if left is right and not rules.like_torch:
             return []
-        libraries = {info.library(left), info.library(right)}
-        if None not in libraries and (len(libraries - {"stored"}) < 2 or not rules.check_library):
-            return (yield from self.arrays(path, left, right))
         if type(left) in NUMBER_DTYPES or type(right) in NUMBER_DTYPES:
             return _here(number_row(left, right, rules))
         if type(left) is not type(right):
@@ -251,10 +252,9 @@ class _Comparison:
             return _as_one_row(Difference((), "value", left, right), found)
         found = _here(array_row(left, right, self.rules))
         self.rules.progress(left)
-        are_plain = is_plain_tensor(left) and is_plain_tensor(
-            right
-        )  # a subclass's are its workings
-        if self.rules.like_torch or not (are_plain and (vars(left) or vars(right))):
+        if self.rules.like_torch or not (is_plain_tensor(left) and is_plain_tensor(right)):
+            return found  # a subclass's attributes are its workings
+        if not (vars(left) or vars(right)):
             return found
         # Libraries set flags on parameters, which a clone or a detach drops.
         shared = vars(left).keys() & vars(right).keys()

@@ -54,6 +54,8 @@ def _last_line(program, *arguments):
 def _diff_times(name):
     dtype = getattr(torch, name)
     a = torch.arange(100).to(dtype).repeat(SIZE // dtype.itemsize // 100)
+    if dtype is torch.int64:
+        a += 2**62  # past what float64 holds, which is the slower way
     same, other = a.clone(), a + 1
     calls = {
         "different": partial(pytree.tree_diff, a, other),

@@ -208,3 +208,20 @@ def test_a_tensor_s_attribute_counts_if_it_is_shared_or_an_array():
     right.absmax = torch.zeros(1)
     right.partner = right
     assert pytree.keystr(pytree.tree_diff(left, right)[0].path) == ".absmax"
+
+
+@pytest.mark.parametrize("absent", ["numpy", "ml_dtypes"])
+def test_tensors_need_no_other_library(absent):
+    program = """
+        import sys, warnings
+        sys.modules[sys.argv[1]] = None
+        warnings.simplefilter("ignore")
+        import torch, pytree
+        ones = torch.ones(200_000)
+        other = ones.index_fill(0, torch.tensor(199_999), 3)
+        for dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.complex32):
+            assert not pytree.tree_diff(ones.to(dtype), ones.to(dtype))
+            for right in (other.to(dtype), other):
+                print([(row.count, row.largest) for row in pytree.tree_diff(ones.to(dtype), right)])
+    """
+    assert run_python(program, absent).splitlines() == ["[(1, 2.0)]"] * 6

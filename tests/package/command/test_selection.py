@@ -81,3 +81,10 @@ def test_a_part_that_is_gone_is_not_taken_for_bare_weights():
     pytree.save({"w": 1, "ema": {"w": 1}}, "one")
     pytree.save({"w": 1}, "two")
     assert differences("one two --at ema") == [("w", "missing")]
+
+
+def test_a_group_counts_its_equal_leaves_and_ranks_by_what_changed():
+    for file, step in (("a", 2), ("b", 3)):
+        pytree.save({"run": {"w": np.full(4, 100.0), "step": step, "name": "x"}}, file)
+    [row] = document("diff a b --depth 1")["differences"]
+    assert (row["relative"], row["detail"]) == (0.5, "1 of 3 leaves: 1 of 5, largest difference 1")
