@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core.describe import describe
 from .._core.keys import MappingKey, dotted, shortened
-from .._diff.prefixes import renamed
+from .._names.prefixes import renamed
 from .._text import class_name, printable
 from .parts import Part
 

@@ -50,17 +50,15 @@ def _structure_rows(pairs: list[tuple[Item, Item]]) -> list[Difference]:
             path = _path(item.keys)
             detail = "nesting" if item.keys != twin.keys else ""
             texts = (keystr(path), keystr(_path(twin.keys))) if detail else (item.cls, twin.cls)
-            alike[detail or texts].append(
-                Difference(path, "type", None, None, detail, _samples=texts)
-            )
+            row = Difference(path, "type", None, None, detail, _samples=texts)
+            alike[detail or texts].append(row)
     found = []
     for key, rows in alike.items():
         left, right = rows[0]._sides()
         what = "nesting, such as" if key == "nesting" else "class:"
         line = f"{len(rows):,} places differ in {what} {left} on the left, {right} on the right"
-        found += [
-            replace(row, _summary=line if len(rows) > _MAX_ALIKE_ROWS else "") for row in rows
-        ]
+        summary = line if len(rows) > _MAX_ALIKE_ROWS else ""
+        found += [replace(row, _summary=summary) for row in rows]
     return found
 
 
@@ -135,9 +133,8 @@ def compare(a: Contents, b: Contents, rules: Rules, depth: int | None) -> tuple[
         rows.append((first.key, replace(row, path=(*_path(item.keys), *row.path[1:]))))
     if a.format == b.format != "arrays":
         known = {name for name, row in rows if row.kind in ("type", "missing", "extra")}
-        shared = [
-            (ours[name], theirs[name]) for name in ours if name in theirs and name not in known
-        ]
-        rows[:0] = [(dotted(row.path), row) for row in _structure_rows(shared)]
+        shared = [name for name in ours if name in theirs and name not in known]
+        structure = _structure_rows([(ours[name], theirs[name]) for name in shared])
+        rows[:0] = [(dotted(row.path), row) for row in structure]
     diff = Diff([row for _, row in rows] if depth is None else _by_depth(rows, left, right, depth))
     return diff, _metadata_note("left", ours, theirs) + _metadata_note("right", theirs, ours)

@@ -124,11 +124,8 @@ def _equal_values_row(left: Any, right: Any, rules: Rules) -> Difference | None:
     """What else may set apart two arrays whose values are equal in this process."""
     if info.is_sharded(left) and left.to_local().shape != left.shape:
         return Difference((), "unchecked", left, right, "shards on other ranks: use .full_tensor()")
-    if (
-        rules.like_torch
-        and rules.check_library
-        and info.library(left) == info.library(right) == "torch"
-    ):
+    are_tensors = info.library(left) == info.library(right) == "torch"
+    if are_tensors and rules.like_torch and rules.check_library:
         for ours, theirs in ((left.device, right.device), (left.layout, right.layout)):
             if ours != theirs:
                 return Difference((), "type", left, right, f"{ours} vs {theirs}")

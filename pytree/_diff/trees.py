@@ -14,6 +14,7 @@ from .._core.flatten import tree_leaves
 from .._core.instances import attributes, is_reachable
 from .._core.keys import GetAttrKey, KeyPath, MappingKey, keystr, label
 from .._core.nodes import DICTS, MAX_DEPTH, IsLeaf
+from .._names.prefixes import renamed
 from .._objects.level import Level, Memo, can_open, one_level
 from .._objects.walk import Visit, walk
 from .._show.advice import advice
@@ -29,7 +30,6 @@ from .leaves import (
     type_row,
 )
 from .objects import HERE, Parts, named, numbered
-from .prefixes import renamed
 from .result import Diff, Difference
 from .rules import Rules
 from .stats import exact_arithmetic
@@ -144,7 +144,8 @@ class _Comparison:
         rules = self.rules
         self.partners[id(left)] = right
         libraries = {info.library(left), info.library(right)}
-        if None not in libraries and (len(libraries - {"stored"}) < 2 or not rules.check_library):
+        are_arrays = None not in libraries and not can_open(type(left))  # unless it is registered
+        if are_arrays and (len(libraries - {"stored"}) < 2 or not rules.check_library):
             is_same = left is right and not rules.like_torch
             return [] if is_same else (yield from self.arrays(path, left, right))
         if rules.like_torch and can_open(type(left)) and can_open(type(right)):
