@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import info
-from .chunks import CHUNK, paired_chunks
+from .chunks import paired_chunks
 from .rules import Tolerance, is_float, is_number
 
 
@@ -208,12 +208,19 @@ def _chunk_stats(a: Any, b: Any, tolerance: Tolerance) -> ErrorStats:
     return ErrorStats(len(a), count, largest, distance, norm, index, worst)
 
 
+@functools.cache
+def _keep_freed_chunks() -> None:
+    """Free one large block, which is never touched.
+
+    Until then, glibc returns each chunk's memory to the system, and taking it back costs more
+    than the arithmetic.
+    """
+    bytes(2**23)
+
+
 def array_stats(left: Any, right: Any, tolerance: Tolerance) -> ErrorStats:
     """Compare two dense arrays of one shape."""
-    if info.elements(left) > CHUNK:
-        # Until it has freed a block like this, glibc returns each chunk's memory to the system,
-        # and taking it back costs more than the arithmetic. The block is never touched.
-        bytes(2**24)
+    _keep_freed_chunks()
     total = ErrorStats()
     for a, b in paired_chunks(left, right):
         total.add(_chunk_stats(a, b, tolerance))
