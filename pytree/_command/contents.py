@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._arrays import info
+from .._arrays.stored import StoredArray
 from .._checkpoint import foreign, sources
 from .._checkpoint.file import foreign_kind
 from .._checkpoint.lazy import read_lazy
@@ -99,7 +100,10 @@ def _flatten(tree: Any, describe: Describe, limit: int) -> list[Item]:
         else:
             items.append(Item(keys, value, "value", cls))
         for key, child in (*children, *extras.items()):
-            yield MappingKey(key), child, (*keys, key)
+            if type(child) is StoredArray:  # most are, and none is part of a cycle
+                yield from visit(None, child, (*keys, key))
+            else:
+                yield MappingKey(key), child, (*keys, key)
         if bookkeeping is not None:
             items.append(Item((*keys, "_metadata"), bookkeeping, "bookkeeping"))
 
@@ -163,13 +167,12 @@ def _read_shards(path: str) -> Contents:
             if item.role == "metadata" and item.value not in metadata.setdefault(item.keys[1], []):
                 metadata[item.keys[1]].append(item.value)
             elif item.role in ("value", "empty"):
-                earlier, origin = tensors.get(name, (None, ""))
-                if earlier is not None and tree_diff(
-                    earlier.value, item.value, check_library=False
-                ):
+                earlier, origin = tensors.get(name, (item, shard))
+                tensors[name] = item, shard
+                if origin != shard and tree_diff(earlier.value, item.value, check_library=False):
                     # transformers loads the later one, but both are stored.
-                    overridden.append(Item((f"{name} (in {origin})",), earlier.value))
-                tensors[name] = item, os.path.basename(shard)
+                    place = f"{name} (in {os.path.basename(origin)})"
+                    overridden.append(Item((place,), earlier.value))
     index.require_tensors(tensors)
     values = {key: own[0] if len(own) == 1 else own for key, own in metadata.items()}
     items = [item for item, _ in tensors.values()] + overridden + _metadata(values)

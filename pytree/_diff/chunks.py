@@ -106,18 +106,26 @@ def _jax_chunks(array: Any, limit: int) -> Iterator[Any]:
         yield chunk.ravel()
 
 
+def _numpy_view(tensor: Any) -> Any:
+    """A contiguous CPU tensor as a NumPy array on the same memory. Any other is returned as it is.
+
+    torch wakes all its threads for each step on each chunk, which on a busy machine is very slow.
+    """
+    name = info.dtype_name(tensor)
+    data = own_bytes(tensor) if sys.modules.get("numpy") and _numpy_dtype(name) else None
+    return tensor if data is None else _from_bytes(data, name, tensor.numel()).reshape(tensor.shape)
+
+
 def _torch_chunks(tensor: Any, limit: int) -> Iterator[Any]:
-    """NumPy views where that can be: torch wakes all its threads for each step on each chunk."""
+    if (view := _numpy_view(tensor)) is not tensor:
+        yield from _numpy_chunks(view, limit)
+        return
+    is_packed = _PACKED.fullmatch(info.dtype_name(tensor))
     for block in _blocks(tensor.shape, limit):
         chunk = tensor[block].dequantize() if tensor.is_quantized else tensor[block]
         # Other accelerators than CUDA's, such as Apple's, may lack float64.
         chunk = (chunk if chunk.is_cuda else chunk.cpu()).ravel()
-        name = info.dtype_name(chunk)
-        data = own_bytes(chunk) if sys.modules.get("numpy") and _numpy_dtype(name) else None
-        if data is not None:
-            yield _from_bytes(data, name, chunk.numel())
-        else:
-            yield _to_numpy(chunk) if _PACKED.fullmatch(name) else chunk
+        yield _to_numpy(chunk) if is_packed else _numpy_view(chunk)
 
 
 _CHUNKS = {

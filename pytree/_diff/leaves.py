@@ -69,10 +69,10 @@ def plainly_equal(left: Any, right: Any, rules: Rules) -> bool:
     if type(left) is not stored.StoredArray:
         return type(left) in SCALARS and left == right
     is_alike = left.shape == right.shape and left.dtype == right.dtype
-    if not (is_alike and rules.equal_nan and left.nbytes <= CHUNK):
-        return False
-    rules.progress(left)
-    return stored.read_bytes(left) == stored.read_bytes(right)
+    is_small = is_alike and rules.equal_nan and left.nbytes <= CHUNK
+    if is_equal := is_small and stored.read_bytes(left) == stored.read_bytes(right):
+        rules.progress(left)
+    return is_equal
 
 
 def _small_tensors_equal(left: Any, right: Any, rules: Rules) -> bool:

@@ -106,6 +106,13 @@ def _items(obj: Any, other: Any) -> Parts | None:
     return named(dict(zip(fields, obj, strict=True))) if fields else numbered(list(obj))
 
 
+def _unequal_items(left: Any, right: Any, rules: Rules) -> tuple[Parts, Parts]:
+    """Two dicts less what is plainly equal. In two files that is most, and keys cost time."""
+    equal = {key for key in left if plainly_equal(left[key], right.get(key, _ABSENT), rules)}
+    ours: Parts = [(MappingKey(key), left[key]) for key in left if key not in equal]
+    return ours, [(MappingKey(key), right[key]) for key in right if key not in equal]
+
+
 def _match(ours: Parts, theirs: Parts) -> tuple[list[tuple[Any, Any, Any]], Parts]:
     """Each of our keys with both values, where theirs may be `_ABSENT`, and their other parts."""
     if [key for key, _ in ours] == [key for key, _ in theirs]:
@@ -201,6 +208,8 @@ class _Comparison:
 
     def containers(self, path: list[Any], a: Level, b: Level, in_tree: bool) -> Visit[Found]:
         """Compare two opened objects: their classes, contexts, attributes and children."""
+        if type(a.obj) is type(b.obj) is dict and len(path) < MAX_DEPTH:
+            return (yield from self.pairs(path, *_unequal_items(a.obj, b.obj, self.rules), in_tree))
         (keys, values), (other_keys, other_values) = a.fields(), b.fields()
         classes = {type(a.obj), type(b.obj)}
         are_dicts = classes <= {*DICTS}
