@@ -161,7 +161,8 @@ def test_a_row_in_a_closed_tab_is_brought_into_view(query, visit):
 
 def test_every_name_in_the_migration_tables_is_found(pages_for):
     text = (ROOT / "docs/reference/migration.md").read_text(encoding="utf-8")
-    cells = "".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
+    tabs = text[text.index("{tab-set}") :]  # the table before them is of the examples' variables
+    cells = "".join(re.findall(r"^\| (`.*?) \|", tabs, re.MULTILINE))
     names = set(re.findall(r"`([A-Za-z_][\w.]{4,})[`(]", cells))
     assert len(names) > 200
     assert [name for name in sorted(names) if MIGRATION not in pages_for(name)] == []

@@ -1,7 +1,5 @@
 """Under an old torch.compile, the result is right or the error names the version."""
 
-import re
-
 import pytest
 import torch
 
@@ -17,9 +15,9 @@ def test_each_function(name):
     tree = standard()
     expected = FUNCTIONS[name](tree)
     torch._dynamo.reset()
-    compiled = torch.compile(FUNCTIONS[name], backend="eager")
-    if torch.__version__ < (2, 5):
-        with pytest.raises(RuntimeError, match=f"but this is {re.escape(torch.__version__)}"):
-            compiled(tree)
+    try:
+        result = torch.compile(FUNCTIONS[name], backend="eager")(tree)
+    except RuntimeError as error:
+        assert torch.__version__ < (2, 5) and f"but this is {torch.__version__}" in str(error)
     else:
-        assert not pytree.tree_diff(compiled(tree), expected)
+        assert not pytree.tree_diff(result, expected)

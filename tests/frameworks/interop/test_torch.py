@@ -143,9 +143,9 @@ def test_the_private_names_that_we_use():
     assert {"flatten_fn", "unflatten_fn", "flatten_with_keys_fn"} <= set(
         theirs.SUPPORTED_NODES[list]._fields
     )
-    entry = theirs.SUPPORTED_SERIALIZED_TYPES[torch.Size]
+    entry = theirs.SUPPORTED_SERIALIZED_TYPES[list]
     assert {"to_dumpable_context", "from_dumpable_context"} <= set(entry._fields)
-    assert theirs.SERIALIZED_TYPE_TO_PYTHON_TYPE[entry.serialized_type_name] is torch.Size
+    assert theirs.SERIALIZED_TYPE_TO_PYTHON_TYPE[entry.serialized_type_name] is list
     unnamed = theirs.SUPPORTED_SERIALIZED_TYPES[torch.return_types.sort].serialized_type_name
     assert unnamed == theirs.NO_SERIALIZED_TYPE_NAME_FOUND
     public, private = theirs.register_pytree_node, theirs._private_register_pytree_node
