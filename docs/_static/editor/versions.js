@@ -24,6 +24,8 @@ export class Versions {
       addEventListener(type, () => this.change(() => this.current.load()));
     }
     addEventListener("beforeunload", (event) => {
+      // Firefox clears the entry's state, with no event, when the same anchor is followed twice.
+      history.replaceState({ link: this.current.link }, "");
       if ([...this.byLink.values()].some((edits) => edits.atRisk)) event.preventDefault();
     });
     this.followAddress();
