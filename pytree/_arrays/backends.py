@@ -16,12 +16,8 @@ from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
 from .libraries import require_recent
 
 _NO_DATA = (
-    "A meta, fake, traced or not yet initialised array has no data. Give it values on a real "
-    "device, outside any transform."
-)
-_NO_MEMORY = (
-    "Tensors have no memory of their own here, as under torch.func's transforms and "
-    "FakeTensorMode. Do this outside them."
+    "A meta, fake, traced or not yet initialised array has no data. Use a real device, outside "
+    "torch.func's and JAX's transforms and FakeTensorMode."
 )
 # Text of width 0 takes no room in a file, so nothing else bounds the work that it can cause.
 MAX_EMPTY_ELEMENTS = 1_000_000
@@ -67,8 +63,13 @@ def own_bytes(tensor: Any) -> memoryview | None:
 def _require_own_bytes(tensor: Any) -> memoryview:
     block = own_bytes(tensor) if tensor.numel() else memoryview(bytearray())
     if block is None:
-        raise error_needing_path(_NO_MEMORY)
+        raise error_needing_path(_NO_DATA)
     return block
+
+
+def _is_dense(tensor: Any) -> bool:
+    is_strided = tensor.layout == sys.modules["torch"].strided
+    return is_strided and not (tensor.is_nested or tensor.is_quantized)
 
 
 def _subclass_error(array: Any) -> Exception:
@@ -138,13 +139,9 @@ class _Torch(Backend):
             raise error_needing_path(_NO_DATA)
         if type(array) not in (torch.Tensor, torch.nn.Parameter):
             raise _subclass_error(array)
-        for is_unfit, kind, fix in (
-            (array.is_nested, "nested", "unbind"),
-            (array.is_quantized, "quantized", "dequantize"),
-            (array.layout != torch.strided, "sparse or MKL-DNN", "to_dense"),
-        ):
-            if is_unfit:
-                raise error_needing_path(f"A {kind} tensor cannot be stored. Use .{fix}().")
+        if not _is_dense(array):
+            fixes = ".to_dense(), .unbind() or .dequantize()"
+            raise error_needing_path(f"A sparse, nested or quantized tensor needs {fixes} first.")
         info.refuse_freed(array)
         dtype = str(array.dtype).removeprefix("torch.")
         return Traits("torch", dtype, type(array) is torch.nn.Parameter, array.requires_grad)
@@ -175,11 +172,8 @@ class _Torch(Backend):
             # Before torch 2.10 that part is a view, which would keep the whole alive.
             distribute = sys.modules["torch.distributed.tensor"].distribute_tensor
             return distribute(array, target.device, target.placements, src_data_rank=None).clone()
-        return (
-            array
-            if target.device is None or is_jax_device(target.device)
-            else array.to(target.device)
-        )
+        is_elsewhere = target.device is not None and not is_jax_device(target.device)
+        return array.to(target.device) if is_elsewhere else array
 
     def wrap(self, array: Any, target: Target, already_returned: bool) -> Any:
         torch = sys.modules["torch"]
@@ -196,7 +190,7 @@ class _Torch(Backend):
 
     def target_like(self, template: Any, saved: Traits, device: Any) -> Target:
         torch = sys.modules["torch"]
-        if template.layout != torch.strided or template.is_nested or template.is_quantized:
+        if not _is_dense(template):
             raise ValueError("a sparse, nested or quantized tensor cannot be filled")
         is_parameter = isinstance(template, torch.nn.Parameter)
         traits = Traits("torch", info.dtype_name(template), is_parameter, template.requires_grad)

@@ -48,14 +48,5 @@ def read_array(stored: StoredArray, target: Target) -> Any:
 
 def check_device(device: Any) -> None:
     """Refuse a device now, so that the file is not blamed for it."""
-    if device is None or is_jax_device(device) or not importlib.util.find_spec("torch"):
-        return
-    torch = importlib.import_module("torch")
-    try:
-        torch.device(device)
-    except (TypeError, RuntimeError) as error:
-        raise type(error)(
-            'device takes a torch device or its name, such as "cuda:0", or a JAX device or '
-            f"sharding, but not {device!r:.100}."
-        ) from error
-    torch.empty(0, device=device)
+    if not (device is None or is_jax_device(device)) and importlib.util.find_spec("torch"):
+        importlib.import_module("torch").empty(0, device=device)

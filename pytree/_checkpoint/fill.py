@@ -19,7 +19,7 @@ from .._json import classes
 from .._json.attributes import extra_attributes, is_only_code, runs_constructor
 from .._json.parse import wrap_load_errors
 from .._json.rebuilding import rebuild
-from .._json.values import Encoder, can_store, stored_level
+from .._json.values import can_store, stored_level
 from .._objects.containers import ContainerDef
 from .._objects.level import Level, Memo, can_open, has_array, one_level
 from .._objects.walk import Visit, walk
@@ -167,7 +167,7 @@ class _Container:
         if self.takes_entries:
             self._adopt_children(path)
         self._adopt_attributes()
-        return None if self.filler.mismatches else self._build(path)
+        return self._build() if self.filler.is_reading else None
 
     def _own_parts(self) -> tuple[list[tuple[Any, Any]], list[tuple[Any, Any]]]:
         """The template's children and static fields, and its attributes, each with its key."""
@@ -189,9 +189,8 @@ class _Container:
         is_own = saved is not None and saved.parent is self.saved and saved.role == "child"
         # Tools leave tied names out of a mapping. A list or a class has all that it had.
         is_complete = self.is_same_class and type(key) is not MappingKey
-        if (self.has_saved_context and not is_own) or (
-            is_absent and is_complete and has_array(like)
-        ):
+        lacks_array = is_absent and is_complete and has_array(like)
+        if lacks_array or (self.has_saved_context and not is_own):
             self.filler.mismatches.miss([*path, key])
             self.children.append(_Entry(key, like, saved, None))
         elif is_absent and self.has_fields and not is_complete and key.name in self.level.static:
@@ -238,11 +237,8 @@ class _Container:
                 key = SequenceKey(int(label(key))) if label(key).isdecimal() else None
             elif self.cls in DICTS and type(key) is not MappingKey:
                 key = MappingKey(label(key))
-            if (
-                key is not None
-                and key not in taken
-                and not (checks_arrays and part.array_records())
-            ):
+            is_new = key is not None and key not in taken
+            if is_new and not (checks_arrays and part.array_records()):
                 taken.add(key)
                 self.children.append(_Entry(key, None, part, filler.as_saved(part)))
         if is_sequence:
@@ -272,30 +268,16 @@ class _Container:
         ]
 
     def _adopt_attributes(self) -> None:
-        """Add the saved attributes that the template lacks, and take a context that it has too."""
-        for part in [part for part in self.saved.parts if part.use == "none"] if self.saved else ():
-            if part.role == "context" and (self.has_saved_context or self._has_context(part)):
+        """Add the saved attributes that the template lacks, and take a context that is used."""
+        for part in self.saved.parts if self.saved else ():
+            is_left = part.role == "attribute" and part.use == "none"
+            if part.role == "context" and self.has_saved_context:
                 part.take()
-            elif part.role == "attribute" and (
-                self.cls.__dictoffset__ or part.key.name in slot_names(self.cls)
-            ):
+            elif is_left and (self.cls.__dictoffset__ or part.key.name in slot_names(self.cls)):
                 self.attributes.append(_Entry(part.key, None, part, self.filler.as_saved(part)))
 
-    def _has_context(self, saved: Part) -> bool:
-        """Whether another class was saved with the very context of the template's."""
-        nodedef = self.level.nodedef
-        own = classes.dumpable(nodedef, nodedef.public_context(self.level.context))
-        return can_store(own) and bool(Encoder().encode(own) == saved.record["value"])
-
-    def _build(self, path: list[Any]) -> Any:
+    def _build(self) -> Any:
         filler, children = self.filler, [entry.loaded for entry in self.children]
-        if self.cls is deque and not self.is_same_class:
-            maxlen = self.level.context
-            if maxlen is not None and maxlen < len(children):
-                detail = f"at most {maxlen:,} items in the template, {len(children):,} in the file"
-                filler.mismatches.differ(path, detail)
-        if not filler.is_reading:
-            return None
         filler.reader.number = (self.saved and self.saved.number) or 0
         filler.choices += map(id, self.kept.values())
         attributes = {entry.key.name: entry.loaded for entry in self.attributes}
@@ -317,7 +299,7 @@ class _Container:
             context = classes.undumpable(nodedef, self.filler.reader.decode(data))
         if self.has_fields:
             context = [[key.name for key in keys], []]
-        if self.has_saved_context or self.has_fields:
+        if self.has_saved_context or self.has_fields or self.cls is deque:
             return nodedef.checked_context(context, len(keys))
         if self.cls in DICTS:
             names = tuple([key.key for key in keys])

@@ -9,17 +9,10 @@ from .._core.nodes import BUILTINS, PyTree
 from .._json import values
 from .._json.parse import wrap_load_errors
 from .._objects.walk import Visit, walk
+from . import records
 from .file import TensorFile, file_name, require
 from .reader import Reader
-from .records import (
-    Checkpoint,
-    PlainDecoder,
-    Record,
-    attribute_data,
-    has_opaque_context,
-    open_checkpoint,
-    static_data,
-)
+from .records import Checkpoint, PlainDecoder, Record, open_checkpoint
 
 _PLAIN_NAMES = [BUILTINS[kind].name for kind in (dict, list, tuple)]
 # The tags of values whose class or library may be absent, so that text must stand for them.
@@ -117,7 +110,7 @@ class _ExtrasDecoder(values.Decoder):
                 found = self.decode(attributes)
             case {values.TAG: str(tag)} if tag.startswith(_TEXT_TAGS):
                 found["class"] = tag
-        attributes = None if "value" in record else attribute_data(record)
+        attributes = None if "value" in record else records.attribute_data(record)
         if attributes:
             _add(found, self.decode(attributes))
         return found
@@ -134,10 +127,10 @@ class _ExtrasDecoder(values.Decoder):
                 found["maxlen"] = context
             case _, {"children": _, "layout": dict(layout), "attributes": _}:
                 found["maxlen"] = layout.get("maxlen")
-            case _ if has_opaque_context(record):
+            case _ if records.has_opaque_context(record):
                 found["context"] = self.decode(context)
         found = {name: value for name, value in found.items() if value is not None}
-        _add(found, self.decode(static_data(record)))
+        _add(found, self.decode(records.static_data(record)))
         return found
 
     def array(self, record: Any) -> Any:

@@ -1,7 +1,6 @@
 """The one error that lists how a checkpoint does not fit a template, with hints for each cause."""
 
 import glob
-import os
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -15,7 +14,8 @@ from .._text import class_name, printable
 from .parts import Part
 
 _LISTED = 10  # of each kind of mismatch, and of patterns
-_LOAD = "  pytree.load(source, like=template)"
+_MAX_CODE = 500  # characters of patterns
+_EDIT = "To rename, add, leave out or convert entries, change this dict and load from it:"
 
 
 def _name(path: Sequence[Any]) -> str:
@@ -77,65 +77,35 @@ class Mismatches:
 
     def message(self, root: Part, source_text: str) -> str:
         """The error's text, or nothing if all fits."""
-        unused = root.unused()
-        if not (self or unused):
+        extra = [_name(part.path()) for part in root.unused()]
+        if not (self or extra):
             return ""
-        extra = [_name(part.path()) for part in unused]
         name = root.checkpoint.name if root.checkpoint.files else "The source tree"
         lines = [
             f"{name} does not fit the template.",
             *_section("extra in the file", [_quoted(name) for name in extra]),
             *_section("different", self.different),
             *_section("missing from the file", [_quoted(name) for name in self.missing]),
-            *(self.fixes[:1] or self.list_hint[:1] + self._hints(root, unused, extra, source_text)),
+            *(self.fixes[:1] or self._hints(root, extra, source_text)),
         ]
         return "\n".join(map(printable, lines))
 
-    def _hints(self, root: Part, unused: list[Part], extra: list[str], source: str) -> list[str]:
-        lines = []
-        if any(part.role != "child" and part.is_data() for part in root.subtree()):
-            lines += [
-                "The source below has no static fields or attributes, so the template's stay."
-            ]
-        if not self:
+    def _hints(self, root: Part, extra: list[str], source: str) -> list[str]:
+        lines = self.list_hint[:1]
+        if self:
+            _, line = renamed([*map(MappingKey, self.missing)], [*map(MappingKey, extra)], ())
+            line = line.replace("on the left", "in the template")
+            lines += [line.replace("on the right", "in the file") + "."] if line else []
+            lines += [_EDIT]
+        else:
             # A lazy tree has only children, so no pattern is needed for anything else.
-            names = [_name(part.path()) for part in unused if part.number is not None]
-            used = [
-                _name(part.path())
-                for part in root.subtree()
-                if part.use != "none" and not part.parts
-            ]
-            patterns = _patterns(names, used)
-            shown = (
-                repr(patterns)
-                if len(patterns) <= _LISTED and len(repr(patterns)) < 500
-                else "[...]"
-            )
-            source += f", exclude={shown}" if patterns else ""
-            return [
-                *lines,
-                "To leave out what is extra:",
-                f"  source = pytree.tree_to_dict({source})",
-                _LOAD,
-            ]
-        _, prefix = renamed([*map(MappingKey, self.missing)], [*map(MappingKey, extra)], ())
-        prefix = prefix.replace(" on the left", " in the template").replace(
-            " on the right", " in the file"
-        )
-        lines += [f"{prefix}."] if prefix else []
-        for file in root.checkpoint.files[:1] if self.missing else ():
-            folder = os.path.dirname(file.name) or os.curdir
-            if os.path.exists(os.path.join(folder, "config.json")):
-                lines += [
-                    "transformers renames and merges some weights as it saves and loads. Let it "
-                    "read the folder, and see that it reports no missing weight:",
-                    f"  source = type(model).from_pretrained({folder!r}).state_dict()",
-                    _LOAD,
-                ]
-        lines += [
-            "To rename, add, leave out or convert entries, change this dict and load from it:"
-        ]
-        return [*lines, f"  source = pytree.tree_to_dict({source})", _LOAD]
+            names = [_name(part.path()) for part in root.unused() if part.number is not None]
+            used = [_name(part.path()) for part in root.subtree() if part.use == "whole"]
+            if patterns := repr(_patterns(names, used)) if names else "":
+                source += f", exclude={patterns if len(patterns) < _MAX_CODE else '[...]'}"
+            lines += ["To leave out what is extra:"]
+        code = f"  source = pytree.tree_to_dict({source})", "  pytree.load(source, like=template)"
+        return [*lines, *code]
 
 
 def _patterns(names: list[str], used: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """A checkpoint as a template meets it: parts that are found by key or by dotted name."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -8,19 +9,13 @@ from .._core.keys import GetAttrKey, label
 from .._core.nodes import NAMEDTUPLE
 from .._json.classes import stored_name
 from .._json.values import TAG
-from .records import (
-    INSIDE,
-    Checkpoint,
-    Record,
-    array_attribute_names,
-    attribute_data,
-    has_opaque_context,
-    static_data,
-)
+from . import records
+from .records import INSIDE, Checkpoint, Record
 
 Role: TypeAlias = Literal["child", "static", "attribute", "context"]
 
 
+@dataclass(eq=False, repr=False)
 class Part:
     """A record, or else a static field, an attribute or a context that lies inside one.
 
@@ -29,22 +24,13 @@ class Part:
         use: How much of it the template has a place for.
     """
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        record: Record,
-        number: int | None,
-        parent: "Part | None" = None,
-        key: Any = None,
-        role: Role = "child",
-    ) -> None:
-        self.checkpoint = checkpoint
-        self.record = record
-        self.number = number
-        self.parent = parent
-        self.key = key
-        self.role = role
-        self.use: Literal["none", "inside", "taken", "whole"] = "none"
+    checkpoint: Checkpoint
+    record: Record
+    number: int | None
+    parent: "Part | None" = None
+    key: Any = None
+    role: Role = "child"
+    use: Literal["none", "inside", "taken", "whole"] = "none"
 
     @cached_property
     def parts(self) -> list["Part"]:
@@ -54,15 +40,16 @@ class Part:
         if branches is None:
             return []
         found = []
-        attribute_keys = [GetAttrKey(name) for name in array_attribute_names(record)]
+        attribute_keys = [GetAttrKey(name) for name in records.array_attribute_names(record)]
         for key, number in zip(*branches, strict=True):
             role: Role = "attribute" if key in attribute_keys else "child"
             found.append(Part(checkpoint, checkpoint.records[number], number, self, key, role))
         inner: dict[Role, dict[str, Any]] = {
-            "static": static_data(record),
-            "attribute": attribute_data(record),
-            "context": {"context": record["context"]} if has_opaque_context(record) else {},
+            "static": records.static_data(record),
+            "attribute": records.attribute_data(record),
         }
+        if records.has_opaque_context(record):
+            inner["context"] = {"context": record["context"]}
         for role, named in inner.items():
             for name, data in named.items():
                 own = data["value"] if _is_array(data) else {"value": data}
@@ -114,8 +101,8 @@ class Part:
         """The arrays among its children, or inside its value."""
         if self.number is None:
             return [self.record] if "array" in self.record else arrays_in(self.record["value"])
-        records = [self.checkpoint.records[n] for n in self.checkpoint.subtree(self.number)]
-        return [record for record in records if "array" in record]
+        found = [self.checkpoint.records[n] for n in self.checkpoint.subtree(self.number)]
+        return [record for record in found if "array" in record]
 
     def unused(self) -> list["Part"]:
         """The leaves under it that found no place. Their attributes go without saying."""

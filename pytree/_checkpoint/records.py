@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -137,10 +138,11 @@ def _key(kind: str, data: Any) -> Any:
     return MappingKey(PlainDecoder().decode(data))
 
 
+@dataclass(eq=False, repr=False)
 class Checkpoint:
     """A tree as records in pre-order, and the tensors that they name.
 
-    Args:
+    Attributes:
         name: What to call it in messages.
         records: The records.
         tensors: Each tensor's entry, by name.
@@ -149,23 +151,16 @@ class Checkpoint:
         verify: Whether a tensor must have the dtype that its record claims.
     """
 
-    def __init__(
-        self,
-        name: str,
-        records: list[Record],
-        tensors: Mapping[str, Any],
-        files: Sequence[TensorFile],
-        is_ours: bool,
-        verify: bool = True,
-    ) -> None:
-        self.name = name
-        self.records = records
-        self.tensors = tensors
-        self.files = files
-        self.is_ours = is_ours
-        self.verify = verify
-        self.version = files[0].metadata.get(header.VERSION_KEY) if files else header.VERSION
-        self.children = _children(records)
+    name: str
+    records: list[Record]
+    tensors: Mapping[str, Any]
+    files: Sequence[TensorFile]
+    is_ours: bool
+    verify: bool = True
+
+    def __post_init__(self) -> None:
+        self.version = self.files[0].metadata.get(header.VERSION_KEY) if self.files else None
+        self.children = _children(self.records)
 
     def is_sequence(self, record: Record) -> bool:
         """Whether the keys of a container are positions."""

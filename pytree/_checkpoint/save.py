@@ -16,13 +16,12 @@ from .._core.classify import is_value
 from .._core.engine.errors import add_path
 from .._core.instances import attributes
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label
-from .._core.nodes import BUILTINS, NodeDef, PyTree
+from .._core.nodes import BUILTINS, PyTree
 from .._json import classes, values
 from .._json.attributes import Attributes
-from .._json.parse import cause
 from .._objects.level import Level, one_level
 from .._objects.walk import Visit, walk
-from .._text import SCALARS, error_needing_path, name_of
+from .._text import SCALARS, error_needing_path
 from . import header
 from .file import Planned, file_name, require, write_file
 from .records import INSIDE, Checkpoint, Record
@@ -44,29 +43,6 @@ def _stored_key(key: Any) -> list[Any]:
         with suppress(TypeError):  # it serves only names; the context has what rebuilding needs
             return ["item", values.Encoder().encode(key.key)]
     return ["item", label(key)]
-
-
-class _DryRun(values.Decoder):
-    """Reads back what was just encoded, so that a file that cannot be loaded is never written."""
-
-    def array(self, record: Any) -> Any:
-        return None
-
-    def tagged(self, tag: str, data: Any, depth: int) -> Any:
-        # A constructor or a from_tree may have effects, which a save must not.
-        return object() if tag in ("leaf", "node") else super().tagged(tag, data, depth)
-
-
-def _check_context(nodedef: NodeDef, context: Any, arity: int) -> None:
-    if nodedef.type is dict and all(type(key) is str for key in context):
-        return  # most nodes are such, and always read back
-    if nodedef.to_dumpable is None or values.TAG not in json.dumps(context):
-        try:
-            classes.read_context(nodedef, _DryRun().decode(context), arity)
-        except Exception as error:
-            raise error_needing_path(
-                f"This {name_of(nodedef.type)} could not be loaded again: {cause(error)}"
-            ) from error
 
 
 def _inside_refused(obj: Any) -> _Branches:
@@ -99,7 +75,6 @@ class _Writer(values.Encoder):
         # By a container's id and depth: the records of a visit after its first, and their size.
         self.repeats: dict[tuple[int, int], tuple[slice, int]] = {}
         self.refusals: dict[str, Exception] = {}  # the first of each kind
-        self.refused_attributes: list[tuple[Any, Any]] = []  # of the object in hand
         walk(self._visit, tree, doing="saving the value")
         if self.refusals:  # one error tells of all that cannot be stored
             first, *_ = self.refusals.values()
@@ -119,8 +94,7 @@ class _Writer(values.Encoder):
         self.objects.setdefault(id(obj), (record, obj))
         text = json.dumps(record["value"], separators=(",", ":")) if "value" in record else ""
         self._add([record], len(text))
-        refused, self.refused_attributes = self.refused_attributes, []
-        for key, child in (*branches, *refused):
+        for key, child in branches:
             if type(child) in SCALARS:
                 data = self.encode(child)
                 self._add([{"value": data}], len(str(data)))
@@ -150,9 +124,8 @@ class _Writer(values.Encoder):
         add_path(error, [*self.path, *self.within], "saving the value")
         self.refusals.setdefault(first_sentence, error)
 
-    def unstorable_attribute(self, value: Any, error: Exception) -> None:
+    def unstorable_attribute(self, error: Exception) -> None:
         self._refuse(error)
-        self.refused_attributes.append((self.within[-1], value))
 
     def _record(self, obj: Any) -> tuple[Record, _Branches]:
         leafdef = registry.LEAVES.get(type(obj))
@@ -186,7 +159,6 @@ class _Writer(values.Encoder):
         record = {"node": classes.node_name(nodedef), "size": size, "context": context}
         if nodedef.type not in BUILTINS or nodedef.type is namedtuple:
             record["keys"] = [_stored_key(key) for key in level.keys]
-        _check_context(nodedef, context, size)
         if extra:
             record["attributes"] = self.attributes(extra)
         return record

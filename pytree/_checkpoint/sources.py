@@ -33,9 +33,8 @@ _PREFERRED = {
     "adapter_model": ("adapter_model.safetensors", "adapter_model.bin"),  # peft
 }
 _RANKS = {name: rank for names in _PREFERRED.values() for rank, name in enumerate(names)}
-_PICKLE_SUFFIXES = (".bin", ".pt", ".pth", ".ckpt")
-_WEIGHT_SUFFIXES = (".safetensors", ".npz", ".npy", *_PICKLE_SUFFIXES)
-_SHARD = re.compile(r"(.*)-\d{5}-of-\d{5}((?:\.\w+)?\.safetensors)")
+_WEIGHT_SUFFIXES = (".safetensors", ".npz", ".npy", ".bin", ".pt", ".pth", ".ckpt")
+_SHARD = re.compile(r".*-\d{5}-of-\d{5}(\.\w+)?\.safetensors")
 # A variant, such as "fp16", stands before the last suffix: model.safetensors.index.fp16.json.
 _INDEX = re.compile(r"(.*)\.index(\.[^.]+)?\.json")
 _SHARD_NAME = re.compile(r"(?!\.\.?$)[^/\\:\0]+")
@@ -182,22 +181,6 @@ def _whole_models(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if name not in stale and name not in shards]
 
 
-def _no_model(folder: str, names: list[str]) -> FileNotFoundError:
-    for name in names:
-        shard = _SHARD.fullmatch(name)
-        if shard:
-            index = f"{shard[1]}.safetensors.index.json"
-            return _absent(folder, f"The folder has shards, but their index, {index}, is missing")
-    reason = "has no safetensors file" if names else "is empty: it has no safetensors file"
-    pickles = [name for name in names if name.endswith(_PICKLE_SUFFIXES)]
-    if pickles:
-        reason += f". For {listed(pickles, 6)}, call torch.load(path, weights_only=True)"
-    inner = [name for name in names if os.path.isdir(os.path.join(folder, name))]
-    if inner:
-        reason += f". Try one of its folders: {listed(inner, 6)}"
-    return _absent(folder, f"The folder {reason}")
-
-
 def _is_safetensors(name: str) -> bool:
     return name.endswith(".safetensors") or (is_index(name) and ".safetensors" in name)
 
@@ -219,7 +202,10 @@ def _model_in(folder: str) -> str:
         found = [name for name in _whole_models(folder, files) if not _SHARD.fullmatch(name)]
         found += usual if found else []
     if not found:
-        raise _no_model(folder, names)
+        has = listed(names, 6) or "nothing"
+        if any(name.endswith((".bin", ".pt")) for name in names):
+            has += ". Call torch.load(path, weights_only=True) for what torch.save wrote"
+        raise _absent(folder, f"The folder has no safetensors model or index. It has {has}")
     if len(found) > 1:
         raise ValueError(f"it holds several models: {listed(found, 6)}. Give one of them")
     return found[0]

@@ -24,10 +24,11 @@ class Arrays:
         self.reader = reader
         self.checkpoint = reader.checkpoint
         self.mismatches = mismatches
-        self.sources: dict[Hashable, tuple[Sequence[Any], Record]] = {}  # by an array's memory
+        # By an array's memory: its first place, its record, and itself, to keep that memory.
+        self.sources: dict[Hashable, tuple[Sequence[Any], Record, Any]] = {}
         self.absent: list[tuple[Sequence[Any], Any]] = []  # those that may yet prove to be tied
-        self.targets: dict[Hashable, tuple[Target, Any]] = {}  # with the template, for its id
-        self.made: dict[Hashable, Any] = {}  # so that one object of the template gives one
+        # So that one object of the template gives one. That is kept too, and with it its id.
+        self.made: dict[Hashable, tuple[Any, Any]] = {}
 
     def check(self, path: list[Any], like: Any, record: Record | None) -> None:
         """Note it if an array does not fit."""
@@ -44,7 +45,7 @@ class Arrays:
         except ValueError as error:
             self.mismatches.differ(path, str(error))
         if library := info.library(like):
-            other, first = self.sources.setdefault(memory.identity(like), (place, record))
+            other, first, _ = self.sources.setdefault(memory.identity(like), (place, record, like))
             # A JAX array cannot change, so one that stands in two places is only a common start.
             if first["array"] != record["array"] and library in ("torch", "numpy"):
                 tied = self.checkpoint.array(first)
@@ -60,7 +61,7 @@ class Arrays:
     def read(self, like: Any, record: Record | None) -> tuple[Any, Target]:
         """The array for one that was checked, and what it was asked to be."""
         if record is None:
-            _, record = self.sources[memory.identity(like)]
+            _, record, _ = self.sources[memory.identity(like)]
         target, backend = self._target(like, record), backend_of(like)
         kept = backend.attributes(like) if backend else {}
         for name, data in record.get("attributes", {}).items():
@@ -69,8 +70,9 @@ class Arrays:
             kept = {name: value for name, value in kept.items() if not can_store(value)}
         key = id(record), id(like)
         if key not in self.made:
-            self.made[key] = self.reader.array(record, target)
-        return set_attributes(self.made[key], kept) if kept else self.made[key], target
+            self.made[key] = self.reader.array(record, target), like
+        array, _ = self.made[key]
+        return set_attributes(array, kept) if kept else array, target
 
     def guide(self, records: list[Record], like: Any) -> bool:
         """Have the arrays in an attribute or a registered leaf follow the template's, if alike."""
@@ -90,13 +92,8 @@ class Arrays:
 
     def _target(self, like: Any, record: Record) -> Target:
         """What an array is to become. A ValueError says why it does not fit."""
-        if (id(record), id(like)) in self.targets:
-            return self.targets[id(record), id(like)][0]
-        stored, backend, device = (
-            self.checkpoint.array(record),
-            backend_of(like),
-            self.reader.device,
-        )
+        stored, backend = self.checkpoint.array(record), backend_of(like)
+        device = self.reader.device
         if backend is None:  # it is a shape and a dtype of no library that we know
             target = Target(stored._traits._replace(dtype=info.dtype_name(like)), device)
         else:
@@ -111,9 +108,7 @@ class Arrays:
             raise ValueError(f"it was saved with the attributes {list(record['attributes'])}")
         if self._has_saved_class(target, record):
             traits = traits._replace(requires_grad=stored._traits.requires_grad)
-            target = target._replace(traits=traits)
-        self.targets[id(record), id(like)] = target, like
-        return target
+        return target._replace(traits=traits)
 
     def _has_saved_class(self, target: Target, record: Record) -> bool:
         saved = record["library"], record.get("parameter", False), None

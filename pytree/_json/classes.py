@@ -258,15 +258,3 @@ def read_context(nodedef: NodeDef, value: Any, arity: int) -> Any:
     if not set(fields) <= set(order) <= {*fields, *present}:
         raise ValueError(f"{name_of(nodedef.type)} has the fields {order}, not {fields}")
     return context
-
-
-def check_constructor(nodedef: NodeDef) -> None:
-    """Refuse a class that is rebuilt by a constructor which needs more than is stored."""
-    if nodedef.fields and nodedef.fields.calls_init:
-        try:
-            inspect.signature(nodedef.type).bind(**dict.fromkeys(nodedef.fields.order))
-        except TypeError as error:
-            raise error_needing_path(
-                f"{name_of(nodedef.type)} could not be loaded, as its constructor does not take "
-                f"just its fields ({error}). Register it with pytree.register_container instead."
-            ) from None

@@ -124,7 +124,7 @@ class Encoder:
             "An array can only be a leaf: not a key, part of a context or in a set."
         )
 
-    def unstorable_attribute(self, value: Any, error: Exception) -> None:
+    def unstorable_attribute(self, error: Exception) -> None:
         """Deal with an outermost attribute that holds data. A spec can do without it."""
         self.left_out.append(keystr(self.place()))
 
@@ -166,7 +166,7 @@ class Encoder:
                 if is_only_code(values[name]):
                     self.left_out.append(keystr(self.place()))
                 elif len(self.within) == 1:
-                    self.unstorable_attribute(values[name], error)
+                    self.unstorable_attribute(error)
                 else:  # a cycle would otherwise be tried along every way round
                     raise
             finally:
@@ -195,7 +195,6 @@ class Encoder:
     def take_apart(self, level: Level) -> tuple[Any, Attributes]:
         """A container's context, and the attributes that it does not hold, ready to be encoded."""
         nodedef, context = level.nodedef, level.context
-        classes.check_constructor(nodedef)
         # A trial is about to find out for itself whether they can be stored.
         attributes = extra_attributes(
             level, (lambda _: True) if type(self) is _Trial else can_store
@@ -253,7 +252,7 @@ class _Trial(Encoder):
     def array(self, value: Any, depth: int) -> Any:
         return None
 
-    def unstorable_attribute(self, value: Any, error: Exception) -> None:
+    def unstorable_attribute(self, error: Exception) -> None:
         raise error
 
 

@@ -149,7 +149,7 @@ def test_other_tools_see_float4_as_that(file):
 def test_what_device_takes(file):
     pytree.save(torch.ones(1), file)
     for device, kind in (("gpu", RuntimeError), (object(), TypeError)):
-        with pytest.raises(kind, match="device takes a torch device"):
+        with pytest.raises(kind, match="device"):
             pytree.load(file, device=device)
 
 

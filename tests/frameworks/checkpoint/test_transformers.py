@@ -26,26 +26,19 @@ def build(name):
     return cls(cls.config_class(**MODELS[name]))
 
 
-def load_as_the_error_says(folder, model):
-    """The loaded state, and the line of code that was needed."""
-    names = {"pytree": pytree, "model": model, "template": model.state_dict()}
-    try:
-        return pytree.load(folder, like=model.state_dict()), ""
-    except ValueError as error:
-        line = next(line for line in str(error).splitlines() if "source = " in line)
-    exec(line.strip(), names)
-    return pytree.load(names["source"], like=model.state_dict()), line
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_a_fresh_folder(name, tmp_path):
     saved = build(name)
     saved.save_pretrained(tmp_path, max_shard_size="4KB")
     model = build(name)
-    state, line = load_as_the_error_says(tmp_path, model)
+    source = tmp_path
+    if name.startswith(("ViT", "GPTNeoX", "Mixtral")):
+        with pytest.raises(ValueError, match="missing from the file"):
+            pytree.load(source, like=model.state_dict())
+        source = type(model).from_pretrained(tmp_path).state_dict()
+    state = pytree.load(source, like=model.state_dict())
     assert not pytree.tree_diff(state, saved.state_dict())
     assert list(state) == list(model.state_dict())
-    assert ("from_pretrained" in line) == name.startswith(("ViT", "GPTNeoX", "Mixtral"))
 
 
 def test_a_head_that_only_the_template_ties(tmp_path):
@@ -78,6 +71,8 @@ def test_a_folder_with_leftovers(tmp_path):
     tensors = safetensors.torch.load_file(tmp_path / "model.safetensors")
     masks = {f"transformer.h.{n}.attn.bias": torch.ones(4, 4).tril() for n in range(2)}
     safetensors.torch.save_file(tensors | masks, tmp_path / "model.safetensors", {"format": "pt"})
-    state, line = load_as_the_error_says(tmp_path, build("GPT2LMHeadModel"))
-    assert "exclude=['transformer.h.*.attn.bias']" in line
-    assert not pytree.tree_diff(state, saved.state_dict())
+    like = build("GPT2LMHeadModel").state_dict()
+    with pytest.raises(ValueError, match=r"exclude=\['transformer.h.\*.attn.bias'\]") as caught:
+        pytree.load(tmp_path, like=like)
+    source = eval(str(caught.value).splitlines()[-2].partition("=")[2])
+    assert not pytree.tree_diff(pytree.load(source, like=like), saved.state_dict())

@@ -62,7 +62,7 @@ def test_a_field_that_the_class_lost_does_not_become_an_attribute(value, file):
     for at in ("0", "1"):
         with pytest.raises(ValueError, match=r"has the fields \['a'\], not \['a', 'b'\]"):
             pytree.load(file, at=at)
-    with pytest.raises(ValueError, match=r"1 extra in the file:\n  'b'\n.*no static fields"):
+    with pytest.raises(ValueError, match=r"1 extra in the file:\n  'b'"):
         pytree.load(file, at="0", like=new)
 
 

@@ -231,7 +231,7 @@ def test_which_objects_are_the_same(file):
     assert pytree.load(file, at="b") == [log, seen, run]
 
 
-def test_what_could_not_be_loaded_is_not_saved(file):
+def test_a_class_that_cannot_be_rebuilt_loses_no_data(file):
     @pytree.register_dataclass
     @dataclasses.dataclass
     class Seeded:
@@ -241,11 +241,11 @@ def test_what_could_not_be_loaded_is_not_saved(file):
     class OneWay(Pair, to_dumpable_context=str, from_dumpable_context=int):
         pass
 
-    pytree.save("old", file)
-    for leaf in (Seeded(1, 2), OneWay(1, 2, "text")):
-        with pytest.raises(TypeError, match=r"At \[0\]: .* could not be loaded"):
-            pytree.save([leaf], file)
-    assert pytree.load(file) == "old"
+    for obj, data in ((Seeded(1, 2), {"w": 1}), (OneWay(1, 2, "text"), [1, 2])):
+        pytree.save([obj], file)
+        with pytest.raises(ValueError, match=r"at \[0\]: "):
+            pytree.load(file)
+        assert pytree.load_lazy(file) == [data]
 
 
 def test_text_and_dtypes(file):

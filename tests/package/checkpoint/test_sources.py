@@ -44,7 +44,7 @@ FAULTS = {
     "truncated shard": (lambda f: os.truncate(f / SECOND, 99), f"{SECOND}.*truncated"),
     "pointer": (lambda f: (f / FIRST).write_text(POINTER), f"{FIRST}.*git lfs pull"),
     "index pointer": (lambda f: (f / INDEX).write_text(POINTER), f"{INDEX}.*git lfs pull"),
-    "no index": (lambda f: (f / INDEX).unlink(), f"{INDEX}, is missing"),
+    "no index": (lambda f: (f / INDEX).unlink(), f"no safetensors model or index.*{FIRST}"),
     "cut index": (lambda f: os.truncate(f / INDEX, 30), f"{INDEX}.*damaged"),
     "no map": (lambda f: (f / INDEX).write_text("[]"), f"{INDEX}.*weight_map"),
     "too many": (lambda f: write_index(f, {**PLACES, "x": FIRST}), f"{INDEX}.*'x' in {FIRST}"),
@@ -52,7 +52,7 @@ FAULTS = {
     "absolute": (lambda f: write_index(f, {"x": str(f / FIRST)}), f"{INDEX}.*outside"),
     "adapter": (lambda f: (f / "adapter_model.bin").touch(), f"several.*{INDEX}, adapter_model"),
     "several": (lambda f: clear(f) or touch(f, "a.safetensors", "b.safetensors"), "several.*a.saf"),
-    "empty": (clear, "empty.*model"),
+    "empty": (clear, "has nothing.*model"),
     "pickle": (lambda f: clear(f) or (f / "pytorch_model.bin").touch(), r"model\.bin.*torch\.load"),
     "parent folder": (lambda f: clear(f) or (f / "checkpoint-500").mkdir(), "checkpoint-500"),
 }

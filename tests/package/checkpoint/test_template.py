@@ -153,12 +153,16 @@ def test_a_template_gives_the_class(saved, template, expected, file):
         (Batch(W), Batch(ZEROS, W), ["1 different:"]),
         ([W], [ZEROS] * 2, ["1 missing from the file:", "  '1'"]),
         ([{"w": W}], [{"w": ZEROS}] * 2, ["1 missing from the file:", "  '1'"]),
-        ([[1, 2]], [collections.deque(maxlen=1)], ["1 different:"]),
     ],
 )
 def test_what_cannot_come_from_the_file_is_named(saved, template, lines, file):
     pytree.save(saved, file)
     assert mismatch(file, template)[: len(lines)] == lines
+
+
+def test_a_deque_that_is_too_short_drops_nothing(file):
+    with pytest.raises(ValueError, match="a maxlen that holds"):
+        again([[1, 2]], file, like=[collections.deque(maxlen=1)])
 
 
 def test_a_template_needs_none_of_the_saved_classes(file):
