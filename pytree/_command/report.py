@@ -39,7 +39,7 @@ def heading(files: list[str], label: str = "") -> str:
 
 def error_line(error: Exception) -> str:
     """An error's cause, on one line."""
-    reason = str(error)
+    reason = str(error.args[0] if isinstance(error, KeyError) else error)  # which adds quotes
     if isinstance(error, OSError) and error.filename:
         reason = f"{error.filename}: {error.strerror}"
     return printable(f"pytree: {' '.join(reason.split()) or class_name(error)}")

@@ -92,13 +92,6 @@ def under(contents: Contents, at: str) -> list[Item]:
     return [item._replace(keys=split_keys(item.keys, at.count(".") + 1)[1]) for item in below]
 
 
-def _subfolder_hint(names: Sequence[str], sides: list[Side], option: str) -> str:
-    for name in names:
-        if _files_named(sides, f"{name}/"):
-            return f" For the folder of that name, write {option} {name}/"
-    return ""
-
-
 def resolve_at(at: str, sides: list[Side]) -> str:
     """The dotted name for --at, which may also be written as a path, such as "['layers'][0]"."""
     names = {item.name for side in sides for own in side.contents.values() for item in own.items}
@@ -107,9 +100,8 @@ def resolve_at(at: str, sides: list[Side]) -> str:
     for name in (at, ".".join([key or attribute for key, attribute in parts]) or at):
         if name in names:
             return name
-    hint = _subfolder_hint([at], sides, "--include") or near_matches(at, names)
     paths = listed([side.path for side in sides], 2)
-    raise ValueError(f"{paths}: The tree has nothing at {at!r}.{hint}")
+    raise ValueError(f"{paths}: The tree has nothing at {at!r}.{near_matches(at, names)}")
 
 
 def select(sides: list[Side], options: Namespace) -> bool:
@@ -120,12 +112,7 @@ def select(sides: list[Side], options: Namespace) -> bool:
         return False
     every = [contents.items for side in sides for contents in side.contents.values()]
     names = {item.name: None for items in every for item in items}
-    try:
-        chosen = set(select_names(names, include or None, exclude))
-    except KeyError as error:
-        hint = _subfolder_hint(include, sides, "--include")
-        hint += _subfolder_hint(exclude, sides, "--exclude")
-        raise ValueError(error.args[0] + hint) from None
+    chosen = set(select_names(names, include or None, exclude))
     for items in every:
         items[:] = [item for item in items if item.name in chosen]
     if all(item.role in ("container", "bookkeeping") for items in every for item in items):

@@ -11,7 +11,6 @@ from typing import Any
 from .._arrays import buffers, info, stored
 from .._arrays.backends import own_bytes
 from .._arrays.dtypes import numpy_dtype
-from .._text import error_needing_path
 
 # Elements in a chunk. Even widened to float64, the few that are alive at once fit a CPU's cache.
 CHUNK = 2**17
@@ -33,10 +32,6 @@ def _blocks(shape: Sequence[int], limit: int) -> Iterator[tuple[slice, ...]]:
         rows = [slice(index, index + 1) for index in outer]
         for start in range(0, length, step):
             yield (*rows, slice(start, min(start + step, length)), *whole[axis:])
-
-
-def _block_shape(block: Sequence[slice]) -> list[int]:
-    return [part.stop - part.start for part in block]
 
 
 def _numpy_dtype(name: str) -> Any:
@@ -73,7 +68,7 @@ def _stored_chunks(array: Any, limit: int) -> Iterator[Any]:
     # The elements of a dtype that no library has may be smaller than a byte, so bytes stand in.
     shape = (array.nbytes,) if stored.is_opaque(array) else array.shape
     itemsize = array.nbytes // math.prod(shape)
-    counts = [math.prod(_block_shape(block)) for block in _blocks(shape, limit)]
+    counts = [math.prod([s.stop - s.start for s in block]) for block in _blocks(shape, limit)]
     pieces = stored.read_pieces(array, [count * itemsize for count in counts])
     for data, count in zip(pieces, counts, strict=True):
         yield _from_bytes(data, array.dtype, count)
@@ -82,28 +77,12 @@ def _stored_chunks(array: Any, limit: int) -> Iterator[Any]:
 def _jax_chunks(array: Any, limit: int) -> Iterator[Any]:
     """Chunks on the host, since JAX may lack float64 and takes subnormal numbers for zero."""
     numpy = sys.modules["numpy"]
-    if not (array.is_fully_addressable or array.is_fully_replicated):
-        raise error_needing_path(
-            "Other processes hold parts of this array. Gather it first, on every process, with "
-            "jax.experimental.multihost_utils.process_allgather."
-        )
-    shards = {}  # by where each starts, so that replicas count once
-    for shard in array.addressable_shards:
-        corner = tuple([part.start or 0 for part in shard.index])
-        is_on_host = shard.device.platform == "cpu"  # where a NumPy view is much quicker to cut
-        shards[corner] = numpy.asarray(shard.data) if is_on_host else shard.data
+    # JAX keeps the host's copy of an array for as long as the array lives, hence `copy`.
+    whole = array.addressable_data(0) if array.is_fully_replicated else array.copy()
+    if not array.is_fully_replicated or whole.device.platform == "cpu":
+        whole = numpy.asarray(whole)
     for block in _blocks(array.shape, limit):
-        chunk = numpy.empty(_block_shape(block), array.dtype)
-        for corner, data in shards.items():
-            in_shard = []
-            in_chunk = []
-            for part, start, size in zip(block, corner, data.shape, strict=True):
-                first = max(part.start, start)
-                last = max(min(part.stop, start + size), first)
-                in_shard.append(slice(first - start, last - start))
-                in_chunk.append(slice(first - part.start, last - part.start))
-            chunk[tuple(in_chunk)] = data[tuple(in_shard)]
-        yield chunk.ravel()
+        yield numpy.asarray(whole[block]).ravel()
 
 
 def _numpy_view(tensor: Any) -> Any:
@@ -122,9 +101,8 @@ def _torch_chunks(tensor: Any, limit: int) -> Iterator[Any]:
         return
     is_packed = _PACKED.fullmatch(info.dtype_name(tensor))
     for block in _blocks(tensor.shape, limit):
-        chunk = tensor[block].dequantize() if tensor.is_quantized else tensor[block]
         # Other accelerators than CUDA's, such as Apple's, may lack float64.
-        chunk = (chunk if chunk.is_cuda else chunk.cpu()).ravel()
+        chunk = (tensor[block] if tensor.is_cuda else tensor[block].cpu()).ravel()
         yield _to_numpy(chunk) if is_packed else _numpy_view(chunk)
 
 

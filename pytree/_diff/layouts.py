@@ -33,20 +33,14 @@ def _plain(array: Any, other: Any) -> Any:
     info.refuse_freed(tensor)
     if type(tensor) is not sys.modules["torch"].Tensor and not info.is_wrapper(tensor):
         tensor = tensor.as_subclass(sys.modules["torch"].Tensor)
-    if tensor.is_quantized and "channel" in str(tensor.qscheme()):  # which cannot be cut
-        return tensor.dequantize()
-    return tensor.to_dense() if tensor.is_mkldnn else tensor
+    if tensor.is_mkldnn:
+        return tensor.to_dense()
+    return tensor.dequantize() if tensor.is_quantized else tensor
 
 
-def _sparse_values(left: Any, right: Any) -> tuple[Any, Any]:
-    """Two tensors' values wherever either has one, so that neither is made dense."""
-    sparse_dim = min([side.sparse_dim() for side in (left, right) if is_sparse(side)])
-    a, b = [
-        (side.to_sparse_coo() if is_sparse(side) else side.to_sparse(sparse_dim)).coalesce()
-        for side in (left, right.to(left.device))
-    ]
-    if a.sparse_dim() != b.sparse_dim():
-        return a.to_dense(), b.to_dense()
+def _sparse_values(a: Any, b: Any) -> tuple[Any, Any]:
+    """Two sparse tensors' values wherever either has one, so that neither is made dense."""
+    a, b = a.to_sparse_coo().coalesce(), b.to_sparse_coo().coalesce().to(a.device)
     indices = sys.modules["torch"].cat([a.indices(), b.indices()], 1)
     _, places = indices.unique(dim=1, return_inverse=True)
     shape = (int(places.max()) + 1 if len(places) else 0, *a.values().shape[1:])
@@ -61,6 +55,6 @@ def dense_pair(left: Any, right: Any) -> tuple[Any, Any]:
     """Two dense arrays that differ as these do. Their shape may be another."""
     a = _plain(left, right)
     b = _plain(right, left)
-    if info.library(a) == info.library(b) and (is_sparse(a) or is_sparse(b)):
+    if is_sparse(a) and is_sparse(b) and a.sparse_dim() == b.sparse_dim():
         return _sparse_values(a, b)
     return a.to_dense() if is_sparse(a) else a, b.to_dense() if is_sparse(b) else b

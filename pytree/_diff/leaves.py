@@ -6,11 +6,11 @@ from typing import Any
 
 from .._arrays import info, stored
 from .._core.classify import loaded
-from .._text import SCALARS, class_name, clip, error_needing_path, printable
+from .._text import SCALARS, class_name, printable
 from .chunks import CHUNK
 from .layouts import dense_pair, is_sparse
 from .objects import is_compound
-from .result import Difference, first_unequal, measured, worst_elements
+from .result import Difference, measured, worst_elements
 from .rules import Rules, Tolerance, is_float, is_number
 from .stats import ErrorStats, array_stats, exact_arithmetic, identical, number_stats
 
@@ -24,15 +24,6 @@ def type_row(left: Any, right: Any) -> Difference:
         names = [f"{type(left).__module__}.{names[0]}", f"{type(right).__module__}.{names[1]}"]
     detail = "two classes of one name" if names[0] == names[1] else printable(" vs ".join(names))
     return Difference((), "type", left, right, detail)
-
-
-def text_row(left: Any, right: Any) -> Difference | None:
-    """How two strings or two bytes objects differ."""
-    if left == right:
-        return None
-    is_long = max(len(left), len(right)) > 30
-    detail = f"first at position {first_unequal(left, right):,}" if is_long else ""
-    return Difference((), "value", left, right, detail)
 
 
 def _as_number(value: Any, rules: Rules) -> Any:
@@ -99,27 +90,6 @@ def _shape_and_dtype(array: Any, other: Any) -> tuple[tuple[Any, ...], str]:
     return info.shape(array), info.dtype_name(array)
 
 
-def _are_comparable(dtype: str, other: str, rules: Rules) -> bool:
-    """Whether the values of arrays of two dtypes are worth comparing."""
-    if rules.check_dtype:
-        return is_float(dtype) and is_float(other)
-    is_text = dtype[:2] == other[:2] and dtype[:2] in ("<U", "|S")
-    return is_text or (is_number(dtype) and is_number(other))
-
-
-def _stats(a: Any, b: Any, tolerance: Tolerance) -> ErrorStats:
-    """Compare two dense arrays. Norms are summed only if something differs."""
-    try:
-        if tolerance.equal_nan and identical(a, b):
-            return ErrorStats(info.elements(a))
-        return array_stats(a, b, tolerance)
-    except RuntimeError as error:
-        raise error_needing_path(
-            f"This {class_name(a)} cannot be compared ({clip(str(error), 80)}). Convert it to "
-            "a plain array, outside any transform."
-        ) from error
-
-
 def _equal_values_row(left: Any, right: Any, rules: Rules) -> Difference | None:
     """What else may set apart two arrays whose values are equal in this process."""
     if info.is_sharded(left) and left.to_local().shape != left.shape:
@@ -144,13 +114,16 @@ def array_row(left: Any, right: Any, rules: Rules) -> Difference | None:
     if info.library(left) == info.library(right):  # NumPy's byte orders share a name
         is_cast = is_cast or (rules.check_dtype and left.dtype != right.dtype)
     has_values = info.has_values(left) and info.has_values(right)
-    if is_cast and not (has_values and _are_comparable(dtype, other_dtype, rules)):
+    is_comparable = is_float if rules.check_dtype else is_number  # with another dtype
+    if is_cast and not (has_values and is_comparable(dtype) and is_comparable(other_dtype)):
         return Difference((), "dtype", left, right)
     if not has_values:
         return Difference((), "unchecked", left, right, "no values")
     is_key = info.is_key(left) or info.is_key(right)
     a, b = dense_pair(left, right)
-    stats = _stats(a, b, Tolerance() if is_key else rules.tolerance(dtype, other_dtype))
+    tolerance = Tolerance() if is_key else rules.tolerance(dtype, other_dtype)
+    # Norms are summed only if something differs.
+    stats = ErrorStats() if rules.equal_nan and identical(a, b) else array_stats(a, b, tolerance)
     size = max(info.elements(left), stats.size)  # a random key has several numbers
     if is_cast and rules.check_dtype:
         return measured("dtype", left, right, stats, _size=size)

@@ -1,17 +1,15 @@
 """The parts by which a leaf is compared, if it is more than a plain array, a number or text."""
 
 import json
-import sys
 import types
 from contextlib import suppress
 from typing import Any, TypeAlias
 
 from .._arrays import info
-from .._core.classify import is_code, is_value, loaded
+from .._core.classify import is_value
 from .._core.instances import attributes
 from .._core.keys import GetAttrKey, MappingKey, positions
 from .._core.registry import LEAVES
-from .._text import SCALARS
 
 HERE = ""  # the key of a part that adds nothing to a path
 Parts: TypeAlias = list[tuple[Any, Any]]  # keys and values. A custom node may repeat a key
@@ -31,24 +29,7 @@ def is_compound(array: Any) -> bool:
     """Whether an array is nested or masked, or has records or objects as its elements."""
     if info.library(array) != "numpy":
         return getattr(array, "is_nested", False)
-    if array.dtype.names or isinstance(array, loaded("numpy.ma", "MaskedArray")):
-        return True
-    return array.dtype.kind == "O" and not all(type(item) in SCALARS for item in array.flat)
-
-
-def array_parts(array: Any, other: Any) -> Parts:
-    """The simpler parts of an array, where it or the other `is_compound`."""
-    if getattr(array, "is_nested", False):
-        return numbered(array.unbind())
-    numpy = sys.modules["numpy"]
-    if getattr(array.dtype, "names", None):
-        return [(MappingKey(name), array[name]) for name in array.dtype.names]
-    if hasattr(array, "mask"):  # what lies under a mask does not count
-        data = numpy.asarray(array.filled(numpy.zeros((), array.dtype)))
-        return named({"mask": numpy.ma.getmaskarray(array), "data": data})
-    if hasattr(other, "mask"):
-        return named({"mask": numpy.zeros(array.shape, bool), "data": array})
-    return numbered(array.ravel().tolist())
+    return array.dtype.kind == "O" or bool(array.dtype.names) or hasattr(array, "mask")
 
 
 def _pandas_parts(obj: Any) -> Parts:
@@ -80,28 +61,24 @@ def known_parts(obj: Any, other: Any) -> Parts | None:
     return None
 
 
-def attribute_parts(obj: Any) -> Parts:
-    """An object's attributes. The private ones of a value, such as a path, are how it works."""
-    own = {} if is_code(obj) else attributes(obj)
-    return named({name: own[name] for name in own if not (is_value(obj) and name[:1] == "_")})
-
-
-def has_eq(obj: Any) -> bool:
-    """Whether an object's class has an == of its own."""
-    cls: Any = type(obj)
-    return cls.__eq__ is not object.__eq__
+def attribute_parts(obj: Any, has_verdict: bool) -> Parts:
+    """An object's attributes, less the private workings of a value whose == has the say."""
+    own = attributes(obj)
+    skips_private = has_verdict and is_value(obj)
+    return named({name: own[name] for name in own if not (skips_private and name[:1] == "_")})
 
 
 def equal_by_eq(left: Any, right: Any) -> bool | None:
     """What a class's own == says, where NaN equals NaN. None if it has none, or none that works."""
-    if not has_eq(left):
+    cls: Any = type(left)
+    if cls.__eq__ is object.__eq__:
         return None
     try:
         if left is right or left == right:
             return True
-        return not attribute_parts(left) and bool(left != left) and str(left) == str(right)
+        return not attribute_parts(left, True) and bool(left != left) and str(left) == str(right)
     except Exception:  # as when there is an array inside
-        if not attribute_parts(left):
+        if not attributes(left):
             raise
         return None
 

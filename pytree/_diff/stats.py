@@ -63,9 +63,8 @@ def _distance(left: complex, right: complex, tolerance: Tolerance) -> float:
         return 0
     if isinstance(left, int) and isinstance(right, int):
         return abs(left - right)
-    return (
-        magnitude(left - right) if max(magnitude(left), magnitude(right)) < math.inf else math.inf
-    )
+    is_finite = max(magnitude(left), magnitude(right)) < math.inf
+    return magnitude(left - right) if is_finite else math.inf
 
 
 def number_stats(left: complex, right: complex, tolerance: Tolerance) -> ErrorStats:

@@ -17,7 +17,6 @@ from .._core.nodes import DICTS, MAX_DEPTH, IsLeaf
 from .._names.prefixes import renamed
 from .._objects.level import Level, Memo, can_open, one_level
 from .._objects.walk import Visit, walk
-from .._show.advice import advice
 from .._text import SCALARS, clip
 from . import objects
 from .leaves import (
@@ -26,11 +25,10 @@ from .leaves import (
     is_plain_tensor,
     number_row,
     plainly_equal,
-    text_row,
     type_row,
 )
 from .objects import HERE, Parts, named, numbered
-from .result import Diff, Difference
+from .result import Diff, Difference, Kind
 from .rules import Rules
 from .stats import exact_arithmetic
 
@@ -64,10 +62,10 @@ def _as_one_row(whole: Difference, found: Found) -> Found:
     if place := clip(keystr(_path(link)), 60):
         rest = f": {detail}".removeprefix(f": {_INSIDE}") if detail else ""
         detail = _INSIDE + place + rest
-    keeps_kind = inner.kind == "unchecked" or (inner.kind == "shape" and info.library(whole.left))
+    kind = "unchecked" if inner.kind == "unchecked" else whole.kind
     left, right = [text or "nothing" for text in inner._sides()]
     row = replace(inner, left=whole.left, right=whole.right, _samples=(left, right), _summary="")
-    return _here(replace(row, kind=inner.kind if keeps_kind else whole.kind, _detail=detail))
+    return _here(replace(row, kind=kind, _detail=detail))
 
 
 def _open(obj: Any, is_leaf: IsLeaf, memo: Memo) -> Level | None:
@@ -115,8 +113,6 @@ def _unequal_items(left: Any, right: Any, rules: Rules) -> tuple[Parts, Parts]:
 
 def _match(ours: Parts, theirs: Parts) -> tuple[list[tuple[Any, Any, Any]], Parts]:
     """Each of our keys with both values, where theirs may be `_ABSENT`, and their other parts."""
-    if [key for key, _ in ours] == [key for key, _ in theirs]:
-        return [(key, a, b) for (key, a), (_, b) in zip(ours, theirs, strict=True)], []
     waiting: dict[Any, list[Any]] = {}
     for key, part in reversed(theirs):
         waiting.setdefault(key, []).append(part)
@@ -171,9 +167,7 @@ class _Comparison:
             return _here(number_row(left, right, rules))
         if type(left) is not type(right):
             return _here(type_row(left, right))
-        if type(left) in (str, bytes, bytearray):
-            return _here(text_row(left, right))
-        return (yield from self.objects(path, left, right, in_tree))
+        return (yield from self.objects(path, left, right))
 
     def pairs(self, path: list[Any], ours: Parts, theirs: Parts, in_tree: bool) -> Visit[Found]:
         """Match the parts of two values by key, and compare each pair."""
@@ -253,13 +247,13 @@ class _Comparison:
     def arrays(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
         """Compare two arrays, the attributes that they share, and the arrays that only one has."""
         if objects.is_compound(left) or objects.is_compound(right):
-            if info.shape(left) != info.shape(right):
-                return _here(Difference((), "shape", left, right))
-            if self.rules.check_dtype and info.dtype_name(left) != info.dtype_name(right):
-                return _here(Difference((), "dtype", left, right))
-            parts = objects.array_parts(left, right), objects.array_parts(right, left)
-            found = yield from self.pairs(path, *parts, False)
-            return _as_one_row(Difference((), "value", left, right), found)
+            if (info.shape(left), left.dtype) != (info.shape(right), right.dtype):
+                kind: Kind = "dtype" if info.shape(left) == info.shape(right) else "shape"
+                return _here(Difference((), kind, left, right))
+            parts = [
+                x.unbind() if info.library(x) == "torch" else x.tolist() for x in (left, right)
+            ]
+            return _as_one_row(Difference((), "value", left, right), (yield HERE, *parts, False))
         found = _here(array_row(left, right, self.rules))
         self.rules.progress(left)
         if self.rules.like_torch or not (is_plain_tensor(left) and is_plain_tensor(right)):
@@ -274,8 +268,8 @@ class _Comparison:
         ]
         return found + (yield from self.pairs(path, ours, theirs, False))
 
-    def objects(self, path: list[Any], left: Any, right: Any, in_tree: bool) -> Visit[Found]:
-        """Compare two leaves of one class: by their parts if those are known, or else by ==."""
+    def objects(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
+        """Compare two leaves of one class: by known parts, by ==, or else by their state."""
         whole = Difference((), "value", left, right)
         ours, theirs = objects.known_parts(left, right), objects.known_parts(right, left)
         if ours is not None and theirs is not None:
@@ -288,7 +282,7 @@ class _Comparison:
         is_equal = objects.equal_by_eq(left, right)
         if is_equal:
             return []
-        ours, theirs = objects.attribute_parts(left), objects.attribute_parts(right)
+        ours, theirs = [objects.attribute_parts(side, is_equal is False) for side in (left, right)]
         found = _as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
         if left is right or any(row.kind != "unchecked" for _, row in found):
             return found
@@ -296,17 +290,12 @@ class _Comparison:
             # If its attributes are all that it has, == failed on a NaN or knows no tolerance.
             is_its_parts = ours and is_reachable(type(left)) and not is_value(left)
             return found if is_its_parts else _here(whole)
-        if not is_reachable(type(left)):
-            states = [objects.pickled_state(side) for side in (left, right)]
-            if states[0] is None or states[1] is None:
-                found = _here(
-                    Difference((), "unchecked", left, right, "no == and no state to read")
-                )
-            elif rows := (yield HERE, *states, False):
-                return _as_one_row(whole, rows)
-        if in_tree and not self.rules.like_torch and not objects.has_eq(left):
-            return _here(replace(whole, _detail=f"compared by identity. {advice(left)}"))
-        return found
+        if is_reachable(type(left)):
+            return found
+        states = [objects.pickled_state(side) for side in (left, right)]
+        if states[0] is None or states[1] is None:
+            return _here(Difference((), "unchecked", left, right, "no == and no state to read"))
+        return _as_one_row(whole, (yield HERE, *states, False)) or found
 
 
 def differences(left: Any, right: Any, rules: Rules) -> Diff:

@@ -88,8 +88,8 @@ def test_nested_tensors(layout):
 
     left = make([1, 2], [3])
     assert kinds(left, make([1, 2], [3])) == []
-    assert kinds(left, make([1], [2, 3])) == kinds(left, make([1, 2], [3], [4])) == ["shape"]
-    assert kinds(left, make([1, 2], [4])) == ["value"]
+    assert kinds(left, make([1, 2], [3], [4])) == ["shape"]
+    assert kinds(left, make([1], [2, 3])) == kinds(left, make([1, 2], [4])) == ["value"]
 
 
 def test_sparse_tensors_stay_sparse():
@@ -125,10 +125,13 @@ def test_a_diff_of_other_kinds_of_tensor(wrap):
     assert (kinds(left, same), kinds(left, other)) == ([], ["value"])
 
 
-def test_a_module_is_compared_by_identity_and_the_row_says_so():
-    linear = torch.nn.Linear(1, 1)
-    [row] = pytree.tree_diff(linear, copy.deepcopy(linear))
-    assert repr(row).endswith("vs another Linear (compared by identity. Use its .state_dict().)")
+def test_a_module_is_one_row_which_names_its_first_change():
+    model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Dropout(0.1))
+    other = copy.deepcopy(model)
+    assert kinds(model, other) == []
+    other[1].p = 0.2
+    [row] = pytree.tree_diff(model, other)
+    assert "first inside at ._modules['1'].p" in repr(row)
 
 
 def test_libraries_can_be_compared_with_each_other():

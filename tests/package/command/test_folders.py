@@ -61,8 +61,8 @@ def test_every_file_counts(name):
 def test_a_subfolder_is_chosen_with_a_slash():
     write("a/unet/model.safetensors", {"w": np.ones(1)})
     assert shown("a --include unet/") == ["w"] and differences("a b --exclude unet/") == []
-    assert run("diff a b --exclude unet")[2].endswith("write --exclude unet/\n")
-    assert run("show a --at unet")[2].endswith("write --include unet/\n")
+    status, _, errors = run("diff a b --exclude unet")
+    assert status == 2 and errors.startswith("pytree: No name matches 'unet'")
 
 
 def test_a_pattern_for_tensors_does_not_exclude_a_file_that_it_happens_to_fit():

@@ -134,10 +134,9 @@ def test_tolerances_are_for_numbers():
     ("name", "text"),
     [
         ("long text", "aaaa1aaaa"),
-        ("long text", "position 500"),
-        ("long bytes", "position 500"),
-        ("records", "first inside at ['b']"),
-        ("mask", "first inside at .mask"),
+        ("long bytes", "aaaa\\x01aaaa"),
+        ("records", "first inside at [0][1]"),
+        ("mask", "first inside at [1]"),
         ("closure", "first inside at .x"),
         ("own == with NaN", "first inside at .step"),
         ("nested leaves", "first inside at .inner.step"),
@@ -148,16 +147,24 @@ def test_a_row_says_where_inside(name, text):
     assert text in str(pytree.tree_diff(AWKWARD[name](1), AWKWARD[name](2)))
 
 
-def test_objects_without_an_eq_are_compared_by_identity_and_say_so():
+def test_objects_without_an_eq_are_compared_by_their_attributes():
     class Plain:
         def __init__(self, w):
             self.w = np.full(2, w)
 
-    text = str(pytree.tree_diff(Plain(1), Plain(1)))
-    assert "compared by identity. Call pytree.register_container(Plain)." in text
+    assert found(Plain(1), Plain(1)) == []
     assert "first inside at .w" in str(pytree.tree_diff(Plain(1), Plain(2)))
-    pytree.register_container(Plain)
-    assert not pytree.tree_diff(Plain(1), Plain(1))
+    assert found(object(), object()) == [("", "value")]
+    assert found((x for x in "a"), (x for x in "a")) == [("", "unchecked")]
+
+
+def test_private_attributes_count_where_the_eq_of_a_hashable_object_fails():
+    class Hashed(Holder):
+        def __hash__(self):
+            return 0
+
+    left, same, other = (Hashed(name="a", _w=np.full(2, x)) for x in (1, 1, 2))
+    assert (found(left, same), found(left, other)) == ([], [("", "value")])
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
