@@ -28,7 +28,10 @@ class LazyReader(Reader, PlainDecoder):
         for file in self.checkpoint.files:
             file.wait_for_mtime_tick()
         with self.naming_errors():
-            return self.build(start)
+            if self.checkpoint.is_ours or start:
+                return self.build(start)
+            _, *entries = self.checkpoint.records  # another tool's flat dict, which may be long
+            return {record["array"]: self.checkpoint.array(record) for record in entries}
 
     def make(self, record: Record, children: list[Any]) -> Any:
         """A dict, list or tuple for a container, and its tree for a registered leaf."""

@@ -231,7 +231,7 @@ class Checkpoint:
             raise ValueError(f"it is damaged: {describe(name)} has a shape but no bytes for it")
         if record["library"] not in BACKENDS:
             raise ValueError(f"{describe(record['library'])} is not an array library")
-        flags = [record.get(flag, default) for flag, default in _FLAGS.items()]
+        flags = map(record.get, _FLAGS, _FLAGS.values())
         array = StoredArray()  # which has no constructor, as that would be public
         array.shape = shape
         array.dtype = dtype
