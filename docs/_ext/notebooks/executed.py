@@ -23,7 +23,8 @@ NEEDS = {
     r"\bimport optax\b": ["optax", "jax", "numpy"],
     r"\bimport matplotlib\b": ["matplotlib", "numpy"],
     r"\bimport numpy\b": ["numpy"],
-    r"\bpytree\.(save|load|load_lazy)\b": ["safetensors", "numpy"],
+    r"\b(import|from) safetensors\b": ["safetensors", "numpy"],
+    r"\bpytree\.(save|load|load_lazy)\b": ["numpy"],
     r"\bpytree diff\b": ["tqdm"],
 }
 
