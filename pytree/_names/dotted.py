@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from .._core.classify import jax_knows
@@ -38,31 +39,22 @@ def fits(name: str, pattern: str, separator: str = ".") -> bool:
 
 
 @run_while_tracing
-def _select(
-    names: tuple[str, ...],
-    include: tuple[str, ...] | None,
-    exclude: tuple[str, ...],
-    separator: str,
-) -> tuple[str, ...]:
+def _matching(names: tuple[str, ...], patterns: tuple[str, ...], separator: str) -> tuple[str, ...]:
+    """The names that fit any of some patterns, each of which must fit one."""
     by_part: dict[str, list[str]] = {}
-    for name in names if separator else ():
+    for name in names if separator and patterns else ():
         for part in set(name.split(separator)):
             by_part.setdefault(part, []).append(name)
-
-    def matching(patterns: tuple[str, ...]) -> set[str]:
-        found: set[str] = set()
-        for pattern in patterns:
-            # A name that matches has each of the pattern's literal parts, so few need a look.
-            parts = pattern.split(separator) if separator and "[" not in pattern else ()
-            literal = [by_part.get(p, []) for p in parts if "*" not in p and "?" not in p]
-            own = [n for n in min([names, *literal], key=len) if fits(n, pattern, separator)]
-            if not own:
-                raise KeyError(_no_match(names, pattern, separator))
-            found.update(own)
-        return found
-
-    chosen = (set(names) if include is None else matching(include)) - matching(exclude)
-    return tuple([name for name in names if name in chosen])
+    found: list[str] = []
+    for pattern in patterns:
+        # A name that matches has each of the pattern's literal parts, so few need a look.
+        parts = pattern.split(separator) if separator and "[" not in pattern else ()
+        literal = [by_part.get(part, []) for part in parts if "*" not in part and "?" not in part]
+        own = [name for name in min([names, *literal], key=len) if fits(name, pattern, separator)]
+        if not own:
+            raise KeyError(_no_match(names, pattern, separator))
+        found += own
+    return tuple(found)
 
 
 def _no_match(names: Sequence[str], pattern: str, separator: str) -> str:
@@ -79,8 +71,10 @@ def select_names(
     names: Iterable[str], include: Patterns, exclude: Patterns, separator: str = "."
 ) -> list[str]:
     """The names that the patterns of `tree_to_dict` keep, in their order."""
-    included = None if include is None else tuple(pattern_list(include))
-    return list(_select(tuple(names), included, tuple(pattern_list(exclude)), separator))
+    names = tuple(names)
+    kept = names if include is None else _matching(names, tuple(pattern_list(include)), separator)
+    chosen = set(kept) - set(_matching(names, tuple(pattern_list(exclude)), separator))
+    return [name for name in names if name in chosen]
 
 
 def _refuse_closed(tree: Any) -> None:
@@ -177,23 +171,20 @@ def tree_from_dict(flat: Mapping[str, Any], *, separator: str = ".") -> dict[str
     """
     if not isinstance(flat, Mapping):
         raise TypeError(f"Expected a dict of values by dotted name, not {describe(flat)}.")
-    root: dict[str, Any] = {}
-    made = {id(root): ""}  # the dicts made here, each with the first name that passed through it
-    for name, value in flat.items():
+    for name in flat:
         if not isinstance(name, str):
             raise TypeError(f"A dotted name is a str, but one key is {describe(name)}.")
-        node, parts = root, name.split(separator)
-        for depth, part in enumerate(parts, 1):
-            if part not in node and depth == len(parts):
-                node[part] = value
-            elif part not in node:
-                node[part] = {}
-                made[id(node[part])] = name
-            elif depth == len(parts) or id(node[part]) not in made:
-                other = made.get(id(node[part]), separator.join(parts[:depth]))
-                raise ValueError(
-                    f"{describe(other)} and {describe(name)} cannot both be nested, as one name "
-                    "is the first part of the other. Rename one, or pass another separator."
-                )
-            node = node[part]
+    paths = [tuple(name.split(separator)) for name in flat]
+    for first, second in pairwise(sorted(paths)):
+        if second[: len(first)] == first:
+            raise ValueError(
+                f"{describe(separator.join(first))} is the first part of "
+                f"{describe(separator.join(second))}. Rename one, or pass another separator."
+            )
+    root: dict[str, Any] = {}
+    for path, value in zip(paths, flat.values(), strict=True):
+        node = root
+        for part in path[:-1]:
+            node = node.setdefault(part, {})
+        node[path[-1]] = value
     return root

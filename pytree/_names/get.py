@@ -1,30 +1,20 @@
 """Reading one place of a tree."""
 
-import re
 from collections import UserList, deque
 from collections.abc import Mapping
-from itertools import islice
+from itertools import combinations
 from typing import Any
 
 from .._core.classify import jax_knows
 from .._core.describe import describe
-from .._core.engine.compiling import tracing
 from .._core.engine.errors import add_path
-from .._core.keys import (
-    NOT_A_KEY,
-    GetAttrKey,
-    KeyPath,
-    MappingKey,
-    SequenceKey,
-    from_foreign_key,
-    label,
-)
+from .._core.keys import NOT_A_KEY, GetAttrKey, KeyPath, MappingKey, SequenceKey, from_foreign_key
 from .._core.nodes import BUILTINS, IsLeaf, NodeDef
 from .._core.registry import NODES, lookup
 from .._objects.level import one_level
-from .places import Branches, Finder, Group, Place
+from .places import Branches, Finder, Place, nodes_at
 
-_LARGE = 32  # children
+_LARGE = 32  # children of a container, or parts of a name
 
 
 def key_get(obj: Any, kp: KeyPath | str) -> Any:
@@ -105,56 +95,40 @@ def _is_indexed_by_key(obj: Any) -> bool:
 def _child(obj: Any, key: Any, is_last: bool) -> Any:
     """One step of a key path, where the key's own `get` fails or may fetch something else."""
     level = None if _is_indexed_by_key(obj) else one_level(obj)
-    if level is not None:
-        for own, child in zip(level.keys, level.children, strict=True):
-            if own == key:
-                return child
-        if isinstance(key, SequenceKey) and SequenceKey(0) in level.keys[:1]:
-            return level.children[key.idx]  # counted from the end, or an IndexError
-    if is_last and isinstance(key, MappingKey) and isinstance(obj, Mapping) and key.key not in obj:
-        prefix = label(key) + "."
-        if group := {own.removeprefix(prefix): obj[own] for own in _with_prefix(obj, prefix)}:
-            return group
+    if level is not None and key in level.keys:
+        return level.children[level.keys.index(key)]
+    if level is not None and isinstance(key, SequenceKey) and SequenceKey(0) in level.keys:
+        return level.children[key.idx]  # counted from the end, or an IndexError
     if not hasattr(key, "get"):
         raise AttributeError(NOT_A_KEY.format(describe(key)))  # the class that torch raises
+    if is_last and isinstance(key, MappingKey) and isinstance(obj, Mapping) and key.key not in obj:
+        found = Finder(obj, branches).search([key])
+        return nodes_at(found, dict) if found else key.get(obj)
     return key.get(obj)
 
 
-def _with_prefix(mapping: Mapping[Any, Any], prefix: str) -> list[str]:
-    return [key for key in mapping if isinstance(key, str) and key.startswith(prefix)]
-
-
-class _QuickFinder(Finder):
-    """Lists no large container, so that a loop of calls stays linear.
-
-    It asks the container for each str or int key that the name can mean, and misses any other.
-    """
-
-    def __init__(self, tree: Any, finds_groups: bool) -> None:
-        super().__init__(tree, branches)
-        self.finds_groups = finds_groups
-
-    def open(self, node: Any, rest: str) -> Branches | None:
-        if not _is_indexed_by_key(node) or len(node) <= _LARGE:
-            return branches(node)
-        texts = [rest[: end.start()] for end in islice(re.finditer(r"\.|$", rest), len(node))]
-        texts += re.findall(r"^\['?([^']*?)'?\]", rest)  # as keystr writes a key
-        numbers = [int(text) for text in texts if re.fullmatch(r"\d{1,18}", text)]
-        if not isinstance(node, Mapping):
-            numbers = [number for number in numbers if number < len(node)]
-            return [SequenceKey(number) for number in numbers], [node[n] for n in numbers]
-        keys = [key for key in (*texts, *numbers) if key in node]
-        keys += _with_prefix(node, texts[-1] + ".") if self.finds_groups else []
-        return [MappingKey(key) for key in keys], [node[key] for key in keys]
+def _named_branches(obj: Any, name: str, with_groups: bool) -> Branches | None:
+    """`branches`, but a large container is not listed. It is asked for the parts of a name."""
+    if not _is_indexed_by_key(obj) or len(obj) <= _LARGE or name.count(".") > _LARGE:
+        return branches(obj)
+    parts = name.split(".")
+    texts = {".".join(parts[start:end]) for start, end in combinations(range(len(parts) + 1), 2)}
+    texts |= {text.partition("]")[0].strip("'") for text in name.split("[")}  # as keystr has them
+    numbers = {int(text) for text in texts if text.isdecimal() and len(text) < 20}
+    if isinstance(obj, Mapping):
+        keys = [key for key in (*sorted(texts), *numbers) if key in obj]
+        if with_groups:
+            starts = tuple([".".join(parts[start:]) + "." for start in range(len(parts))])
+            group = [key for key in obj if isinstance(key, str) and key.startswith(starts)]
+            keys = list(dict.fromkeys(group + keys))
+        return [MappingKey(key) for key in keys], [obj[key] for key in keys]
+    positions = [number for number in numbers if number < len(obj)]
+    return [SequenceKey(number) for number in positions], [obj[number] for number in positions]
 
 
 def _by_name(tree: Any, name: str) -> Any:
-    if not tracing():  # a trace cannot follow the regular expressions
-        found = _QuickFinder(tree, finds_groups=False).search(name)
-        if isinstance(found, Place):
-            return found.node
-        found = _QuickFinder(tree, finds_groups=True).search(name)
-        if isinstance(found, Group) and found:
-            return {rest: place.node for rest, place in found.items()}
-    value = Finder(tree, branches).find(name)
-    return dict(value) if type(value) is Group else value
+    # A loop of calls stays linear, as keys are listed only for a group, a rare key or an error.
+    found = Finder(tree, lambda obj: _named_branches(obj, name, with_groups=False)).search(name)
+    if not isinstance(found, Place):
+        found = Finder(tree, lambda obj: _named_branches(obj, name, with_groups=True)).search(name)
+    return nodes_at(found or Finder(tree, branches).locate(name), dict)

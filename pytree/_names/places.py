@@ -38,6 +38,13 @@ class Place:
         return keys[::-1]
 
 
+def nodes_at(found: Place | Group, cls: type) -> Any:
+    """The node at a place, or those of a group in a dict of this class."""
+    if isinstance(found, Place):
+        return found.node
+    return cls({rest: place.node for rest, place in found.items()})
+
+
 class Finder:
     """Finds nodes by key path, by dotted name, or by the text of `keystr`.
 
@@ -54,10 +61,7 @@ class Finder:
 
     def find(self, name: Any) -> Any:
         """The node that a name stands for, or a `Group` of nodes."""
-        found = self.locate(name)
-        if isinstance(found, Place):
-            return found.node
-        return Group({rest: place.node for rest, place in found.items()})
+        return nodes_at(self.locate(name), Group)
 
     def locate(self, name: Any) -> Place | Group:
         """The place that a name stands for, or a `Group` of places."""
@@ -73,19 +77,16 @@ class Finder:
             return self._search_text(name, label) or self._search_text(text, str)
         if not isinstance(name, (tuple, list)):
             raise TypeError(f"Expected a dotted name or a key path, not {describe(name)}.")
-        parents, places, text = [], [self.root], ""
-        for key in map(from_foreign_key, name):
-            parents, places, text = places, [], label(key)
-            for parent in parents:
-                by_text, _ = self._by_text(parent, label, text)
-                places += [child for child in by_text.get(text, ()) if child.key == key]
-        if places:
-            return self._choose(name, places)
-        return self._merge(name, [self._group(parent, label, text) for parent in parents])
-
-    def open(self, node: Any, rest: str) -> Branches | None:
-        """A node's branches. A subclass may leave out those that the rest of a name cannot mean."""
-        return self.branches(node)
+        place = self.root
+        for depth, key in enumerate(map(from_foreign_key, name), 1):
+            by_text, _ = self._by_text(place, label)
+            below = [child for child in by_text.get(label(key), ()) if child.key == key]
+            if not below and not hasattr(key, "get"):
+                raise KeyError(NOT_A_KEY.format(describe(key)) + " A dotted name works too.")
+            if not below:
+                return self._group(place, label, label(key)) if depth == len(name) else Group()
+            place = below[0]
+        return place
 
     def _search_text(self, name: str, spelling: _Spelling) -> Place | Group:
         # A key may hold the separator, as a state_dict's do, so splitting the name is not enough.
@@ -94,29 +95,34 @@ class Finder:
         parents = [(self.root, 0)]  # each with the length of the text that led to it
         for parent, start in parents:
             rest = name[start:]
-            by_text, lengths = self._by_text(parent, spelling, rest)
+            by_text, lengths = self._by_text(parent, spelling)
             places += by_text.get(rest, [])
             for length in lengths:
                 if rest.startswith(separator, length) and (separator or 0 < length < len(rest)):
                     end = start + length + len(separator)
                     parents += [(child, end) for child in by_text.get(rest[:length], ())]
+        # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
+        if len(places) > 1:
+            places = [place for place in places if self.branches(place.node) is None] or places
         if places:
-            return self._choose(name, places)
-        return self._merge(name, [self._group(at, spelling, name[start:]) for at, start in parents])
+            return _only(name, places)
+        group = Group()
+        for parent, start in parents:
+            for rest, place in self._group(parent, spelling, name[start:]).items():
+                group[rest] = _only(name, [group[rest], place]) if rest in group else place
+        return group
 
-    def _by_text(
-        self, place: Place, spelling: _Spelling, rest: str
-    ) -> tuple[dict[str, list[Place]], list[int]]:
+    def _by_text(self, at: Place, spelling: _Spelling) -> tuple[dict[str, list[Place]], list[int]]:
         """A node's children by the text of their keys, and the lengths of those texts."""
-        if place.children is None:
-            keys, nodes = self.open(place.node, rest) or ((), ())
-            place.children = [Place(n, place, key) for key, n in zip(keys, nodes, strict=True)]
-        if spelling not in place.by_text:
+        if at.children is None:
+            keys, nodes = self.branches(at.node) or ((), ())
+            at.children = [Place(node, at, key) for key, node in zip(keys, nodes, strict=True)]
+        if spelling not in at.by_text:
             by_text: dict[str, list[Place]] = {}
-            for child in place.children:
+            for child in at.children:
                 by_text.setdefault(spelling(child.key), []).append(child)
-            place.by_text[spelling] = by_text, sorted(set(map(len, by_text)))
-        return place.by_text[spelling]
+            at.by_text[spelling] = by_text, sorted(set(map(len, by_text)))
+        return at.by_text[spelling]
 
     def _group(self, place: Place, spelling: _Spelling, prefix: str) -> Group:
         """The children of an opened node whose keys go on from a prefix with a separator."""
@@ -130,29 +136,9 @@ class Finder:
                     groups.setdefault(spelling(MappingKey(head)), Group())[rest] = child
         return place.by_prefix[spelling].get(prefix, Group())
 
-    def _choose(self, name: Any, places: list[Place]) -> Place:
-        # A leaf wins over a container, so that every name from tree_to_dict finds its leaf.
-        if len(places) > 1:
-            places = [place for place in places if self.branches(place.node) is None] or places
-        if len(places) > 1:
-            first, second = [where(place.path()) for place in places[:2]]
-            raise ValueError(f"{describe(name)} names both {first} and {second}. Use a key path.")
-        return places[0]
-
-    def _merge(self, name: Any, groups: list[Group]) -> Group:
-        merged = Group({rest: place for group in groups for rest, place in group.items()})
-        if len(merged) < sum(map(len, groups)):
-            raise ValueError(f"{describe(name)} names two places. Use a key path.")
-        return merged
-
     def _explain_missing(self, name: Any) -> str:
-        if isinstance(name, str):
-            text, shown = name, repr(clip(name, 100))
-        else:
-            for key in name:
-                if not hasattr(from_foreign_key(key), "get"):
-                    return NOT_A_KEY.format(describe(key)) + " A dotted name works too."
-            text, shown = dotted(name, self.separator), where(name)
+        text = name if isinstance(name, str) else dotted(name, self.separator)
+        shown = repr(clip(name, 100)) if isinstance(name, str) else where(name)
         names = set()
         queue = [("", self.root.node)]
         for start, node in queue:
@@ -162,6 +148,13 @@ class Finder:
                 names |= {own, own.rpartition(self.separator or ".")[0] or own}
                 queue.append((own + self.separator, child))
         return f"The tree has nothing at {shown}.{near_matches(text, names)}"
+
+
+def _only(name: str, places: list[Place]) -> Place:
+    if len(places) > 1:
+        first, second = [where(place.path()) for place in places[:2]]
+        raise ValueError(f"{describe(name)} names both {first} and {second}. Use a key path.")
+    return places[0]
 
 
 def near_matches(text: str, names: Iterable[str]) -> str:

@@ -58,13 +58,16 @@ def test_equinox_and_nnx_need_no_sharing():
     assert run_python(f"from {__name__} import {name}; {name}(); print('done')") == "done"
 
 
-def test_every_kind_of_name_compiles_into_one_graph():
+@pytest.mark.parametrize("size", [0, 40])
+def test_every_kind_of_name_compiles_into_one_graph(size):
     def swap(tree):
         layer = pytree.key_get(tree, "state.fc")
         updates = {"state.fc": {"w": layer["b"], "b": pytree.key_get(tree, "['xs'][1]") + 1}}
         return pytree.tree_update(tree, updates | {(pytree.MappingKey("xs"),): layer["w"]})
 
     tree = {"state": {"fc.w": torch.rand(2), "fc.b": torch.rand(3)}, "xs": [0, torch.rand(4)]}
+    tree["xs"] += range(size)
+    tree["state"] |= {f"h.{n}": n for n in range(size)}
     torch.compiler.reset()
     compiled = torch.compile(swap, fullgraph=True, backend="eager")
     assert not pytree.tree_diff(compiled(tree), swap(tree))

@@ -71,8 +71,15 @@ def test_a_name_means_the_same_in_a_large_dict(cls, size):
     )
     assert pytree.key_get(tree, "h.0") == {"w": 1, "b": 2}
     assert pytree.key_get(tree, "['x']") == 3
-    with pytest.raises(ValueError, match="two places"):
+    with pytest.raises(ValueError, match=r"names both \['h.0.w'\] and \['h'\]\['0.w'\]"):
         pytree.key_get(cls({**tree, "h.0.b": 5, "h": {"0.b.c": 1, "0.w": 2}}), "h.0")
+
+
+@pytest.mark.parametrize("size", [0, 100])
+def test_a_group_keeps_its_order_when_its_name_repeats_a_part(size):
+    tree = {"a.a.z": 1, "a.b": 2, "a.a.c": 3} | dict.fromkeys(range(size))
+    assert list(pytree.key_get(tree, "a.a").items()) == [("z", 1), ("c", 3)]
+    assert list(pytree.key_get(tree, "a")) == ["a.z", "b", "a.c"]
 
 
 def test_one_name_does_not_list_a_large_container():
