@@ -1,11 +1,10 @@
 """Finding what a leaf hides, and the one thing to do about it. The summary and errors ask."""
 
-import dataclasses
-import inspect
 import io
 from collections.abc import Iterator, MappingView
 from typing import Any
 
+from .._classes.fields import constructor_only_sets
 from .._core.classify import is_array, is_code, is_value, jax_knows
 from .._core.instances import attributes, held_values, is_reachable
 from .._core.registry import LEAVES, SOURCES, lookup
@@ -67,23 +66,15 @@ def hides(leaf: Any, array_free: dict[int, Any]) -> bool:
     return any(_ways_to_arrays(leaf, array_free))
 
 
-def _is_plain_dataclass(obj: Any) -> bool:
-    """Whether calling the class with its fields gives the object back, as torch's rules do."""
-    if not dataclasses.is_dataclass(obj):
-        return False
-    if hasattr(obj, "__post_init__") or hasattr(obj, "__len__"):
-        return False
-    names = {field.name for field in dataclasses.fields(obj)}
-    return names == set(attributes(obj)) == set(inspect.signature(type(obj)).parameters)
-
-
 def _registering_call(obj: Any) -> str | None:
     """The call that makes an object's class a container, if one call can."""
     if _needs_sharing(type(obj)):
         return 'pytree.share_with("jax")'
     if not is_reachable(type(obj)) or type(obj).__module__.startswith("pandas"):
         return None
-    way = "dataclass" if _is_plain_dataclass(obj) else "container"
+    # torch's rules lose whatever calling the class with its fields does not give back.
+    is_plain = constructor_only_sets(type(obj), [*attributes(obj)]) and not hasattr(obj, "__len__")
+    way = "dataclass" if is_plain else "container"
     return f"pytree.register_{way}({class_name(obj)})"
 
 

@@ -1,14 +1,13 @@
 """A tree or a spec as a picture: a Mermaid flowchart for notebooks, and text for terminals."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .._core.engine.errors import add_path
 from .._core.engine.spec_text import constant_text, settings
-from .._core.keys import KeyPath, MappingKey, label, positions
+from .._core.keys import KeyPath, MappingKey, label
 from .._core.nodes import IsLeaf, Node, type_name
 from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec, is_torch_spec
@@ -16,8 +15,8 @@ from .._objects.level import one_level
 from .._text import class_name, clip, printable
 from .printer import one_line
 
-# A box's text, its first keys and children, and how many children it has: None for a leaf.
-_Contents: TypeAlias = tuple[str, Sequence[Any], Sequence[Any], int | None]
+# A box's text, its keys (None for a leaf), and at least its first children.
+_Contents: TypeAlias = tuple[str, Sequence[Any] | None, Sequence[Any]]
 
 # Mermaid refuses more than 500 edges or 50,000 characters, and far fewer are readable.
 _MAX_BOXES = 60
@@ -29,7 +28,7 @@ _MAX_LABEL = 40
 class _Box:
     """One value in the picture, with those of its children that are drawn."""
 
-    text: str
+    text: str = ""
     is_leaf: bool = False
     children: list[tuple[str, "_Box"]] = field(default_factory=list)
     num_left_out: int = 0
@@ -39,60 +38,47 @@ def _title(node: Node) -> str:
     return constant_text(node) or " ".join([type_name(node), *settings(node)])
 
 
-def _first_keys(node: Node, all_keys: Callable[[], Sequence[Any]]) -> Sequence[Any]:
-    kind, size, _ = node
-    if kind in (list, tuple, deque):  # a replay buffer's million keys would take long to make
-        return positions(min(size, _MAX_CHILDREN))
-    return all_keys()[:_MAX_CHILDREN]
-
-
 def _spec_contents(spec: TreeSpec) -> _Contents:
     node = spec._nodes[0]
     if node is None:
-        return "*", (), (), None
-    keys = _first_keys(node, lambda: spec_keys(node))
-    return _title(node), keys, [spec.child(n) for n in range(len(keys))], spec.num_children
+        return "*", None, ()
+    children = [spec.child(n) for n in range(min(spec.num_children, _MAX_CHILDREN))]
+    return _title(node), spec_keys(node), children
 
 
 def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
     level = one_level(obj, is_leaf)
     if level is None:
-        return one_line(obj), (), (), None
+        return one_line(obj), None, ()
     title = _title(level.node) if level.is_registered else f"<{class_name(obj)}>"
-    keys = _first_keys(level.node, lambda: level.keys)
-    return title, keys, level.children[: len(keys)], len(level.children)
-
-
-def _key_text(key: Any) -> str:
-    if isinstance(key, MappingKey) and type(key.key) is not str:
-        return one_line(key.key)
-    return label(key)
+    return title, level.keys, level.children
 
 
 def _lay_out(tree: Any, contents_of: Callable[[Any], _Contents]) -> _Box:
     """Choose what to draw. It goes level by level, so that the few boxes go to the top."""
-    root = _Box("")
+    root = _Box()
     num_boxes = 1
     queue: list[tuple[_Box, Any, tuple[Any, ...], KeyPath]] = [(root, tree, (), ())]
     for box, obj, ancestors, path in queue:
         try:
-            box.text, keys, children, size = contents_of(obj)
+            box.text, keys, children = contents_of(obj)
         except Exception as error:
             add_path(error, path, "drawing the value")
             raise
-        if size is None:
+        if keys is None:
             box.is_leaf = True
         elif any(obj is ancestor for ancestor in ancestors):
             box.text, box.is_leaf = f"cycle: {box.text}", True
-        elif keys and num_boxes + len(keys) > _MAX_BOXES:
-            box.text += f" of {size:,} ..."
+        elif keys and num_boxes + min(len(keys), _MAX_CHILDREN) > _MAX_BOXES:
+            box.text += f" of {len(keys):,} ..."
         else:
-            for key, child in zip(keys, children, strict=True):
-                below = _Box("")
-                box.children.append((_key_text(key), below))
+            for key, child in zip(keys[:_MAX_CHILDREN], children, strict=False):
+                is_value = isinstance(key, MappingKey) and type(key.key) is not str
+                below = _Box()
+                box.children.append((one_line(key.key) if is_value else label(key), below))
                 queue.append((below, child, (*ancestors, obj), (*path, key)))
-            box.num_left_out = size - len(keys)
-            num_boxes += len(keys) + bool(box.num_left_out)
+            box.num_left_out = len(keys) - len(box.children)
+            num_boxes += len(box.children) + bool(box.num_left_out)
     return root
 
 
@@ -114,20 +100,6 @@ def _shape(box: _Box) -> str:
     return f"([{text}])" if len(box.text) > 2 else f"(({text}))"
 
 
-def _mermaid(root: _Box) -> str:
-    boxes = [root]
-    edges = []
-    for number, box in enumerate(boxes):  # the list grows as the loop goes
-        for key, child in box.children:
-            edges.append(f"n{number} -->|{_quoted(key)}| n{len(boxes)}")
-            boxes.append(child)
-        if box.num_left_out:
-            edges.append(f"n{number} -.-> n{len(boxes)}")
-            boxes.append(_Box(f"{box.num_left_out:,} more"))
-    shapes = [f"n{number}{_shape(box)}" for number, box in enumerate(boxes)]
-    return "\n  ".join(["flowchart LR", *shapes, *edges])
-
-
 def _branches(box: _Box, indent: str = "") -> Iterator[str]:
     """The lines of text below a box. They are ASCII, which every terminal and log can take."""
     for position, (key, child) in enumerate(box.children, start=1):
@@ -147,7 +119,17 @@ class Diagram:
 
     def to_mermaid(self) -> str:
         """The source of a Mermaid flowchart."""
-        return _mermaid(self._root)
+        boxes = [self._root]
+        edges = []
+        for number, box in enumerate(boxes):  # the list grows as the loop goes
+            for key, child in box.children:
+                edges.append(f"n{number} -->|{_quoted(key)}| n{len(boxes)}")
+                boxes.append(child)
+            if box.num_left_out:
+                edges.append(f"n{number} -.-> n{len(boxes)}")
+                boxes.append(_Box(f"{box.num_left_out:,} more"))
+        shapes = [f"n{number}{_shape(box)}" for number, box in enumerate(boxes)]
+        return "\n  ".join(["flowchart LR", *shapes, *edges])
 
     def __repr__(self) -> str:
         return "\n".join([_short(self._root.text), *_branches(self._root)])

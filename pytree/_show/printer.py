@@ -56,78 +56,49 @@ def _hook_layout(obj: Any, shown: Any, limit: int | None) -> _Layout | str:
     return _layout(obj, [GetAttrKey(str(name)) for name in shown], list(shown.values()), limit)
 
 
-def _short_text(obj: Any) -> str:
-    return clip(own_text(obj), _MAX_TEXT)
+def _open(obj: Any, limit: int | None, is_leaf: IsLeaf) -> _Layout | str | None:
+    """How to write a container, the text of an array or a hook, or None for any other value."""
+    cls = type(obj)
+    nodedef = lookup(cls)
+    definition = nodedef or LEAVES.get(cls)
+    if definition is not None and definition.pretty is not None:
+        return _hook_layout(obj, definition.pretty(obj), limit)
+    if cls in BUILTINS:
+        layout = _builtin_layout(obj, limit)
+    elif nodedef is None and is_array(obj):
+        return info.array_text(obj)
+    elif not (nodedef and nodedef.constant) and (level := one_level(obj)):
+        layout = _layout(obj, *level.fields(), limit)
+    elif is_container_class(cls):  # a constant or a registered leaf, whose repr prints arrays
+        layout = _layout(obj, *Level(obj, ContainerDef(cls, Options()), False).fields(), limit)
+    else:
+        return None
+    if nodedef is None or (is_leaf is not None and is_leaf(obj)):
+        opening, closing, size, children = layout
+        return f"<{opening}", f"{closing}>", size, children
+    return layout
 
 
 def _cycle_text(path: list[Any], obj: Any, prefix: str) -> str:
     return f"{prefix}<cycle: {class_name(obj)}>"
 
 
-class _Printer:
-    """Writes values within the limits of one call."""
+def _wrapped(opening: str, texts: list[Any], closing: str, depth: int, width: int) -> Any:
+    """A container's text, or a list of its pieces if it needs a line for each child.
 
-    def __init__(
-        self, width: int, max_children: int | None, max_depth: int | None, is_leaf: IsLeaf
-    ) -> None:
-        self.width = width
-        self.max_children = max_children
-        self.max_depth = max_depth
-        self.is_leaf = is_leaf
-        self.leaf_text = own_text if max_children is None else _short_text
-
-    def _open(self, obj: Any, limit: int | None) -> _Layout | str:
-        """How to write a container, or the text of any other value."""
-        cls = type(obj)
-        nodedef = lookup(cls)
-        definition = nodedef or LEAVES.get(cls)
-        if definition is not None and definition.pretty is not None:
-            return _hook_layout(obj, definition.pretty(obj), limit)
-        if cls in BUILTINS:
-            layout = _builtin_layout(obj, limit)
-        elif nodedef is None and is_array(obj):
-            return info.array_text(obj)
-        elif not (nodedef and nodedef.constant) and (level := one_level(obj)):
-            layout = _layout(obj, *level.fields(), limit)
-        elif is_container_class(cls):  # a constant or a registered leaf, whose repr prints arrays
-            layout = _layout(obj, *Level(obj, ContainerDef(cls, Options()), False).fields(), limit)
-        else:
-            return self.leaf_text(obj)
-        if nodedef is None or (self.is_leaf is not None and self.is_leaf(obj)):
-            opening, closing, size, children = layout
-            return f"<{opening}", f"{closing}>", size, children
-        return layout
-
-    def visit(self, path: list[Any], obj: Any, prefix: str) -> Visit[Any]:
-        """Return a value's text, or a list of its pieces if it needs a line for each child.
-
-        Pieces stay in nested lists, since to join them at every level would take quadratic time.
-        """
-        depth = len(path)
-        layout = self._open(obj, 0 if depth == self.max_depth else self.max_children)
-        if isinstance(layout, str):
-            return prefix + layout
-        opening, closing, size, children = layout
-        texts, is_flat = [], True
-        for key, label, child in children:
-            if type(child) in SCALARS and depth < MAX_DEPTH:  # at the limit, the walk must refuse
-                texts.append(label + self.leaf_text(child))
-            else:
-                texts.append((yield key, child, label))
-                is_flat = is_flat and type(texts[-1]) is str
-        if len(texts) < size:
-            texts.append(f"... {size - len(texts):,} more")
-        indent = "  " * (depth if depth < _MAX_INDENTS else _MAX_INDENTS)
-        if is_flat:
-            line = f"{prefix}{opening}{', '.join(texts)}{closing}"
-            room = self.width - len(indent) - (depth > 0)  # the root has no comma
-            if not texts or (len(line) <= room and "\n" not in line):
-                return line
-        inner = "\n" + "  " * min(depth + 1, _MAX_INDENTS)
-        pieces: list[Any] = [prefix, opening]
-        for text in texts:
-            pieces += inner, text.replace("\n", inner) if type(text) is str else text, ","
-        return [*pieces, "\n", indent, closing.lstrip(",")]
+    Pieces stay in nested lists, since to join them at every level would take quadratic time.
+    """
+    indent = "  " * (depth if depth < _MAX_INDENTS else _MAX_INDENTS)
+    if list not in map(type, texts):
+        line = f"{opening}{', '.join(texts)}{closing}"
+        room = width - len(indent) - (depth > 0)  # the root has no comma
+        if not texts or (len(line) <= room and "\n" not in line):
+            return line
+    inner = "\n" + "  " * min(depth + 1, _MAX_INDENTS)
+    pieces = [opening]
+    for text in texts:
+        pieces += inner, text.replace("\n", inner) if type(text) is str else text, ","
+    return [*pieces, "\n", indent, closing.lstrip(",")]
 
 
 def tree_pformat(
@@ -170,8 +141,23 @@ def tree_pformat(
     for name, limit in (("width", width), ("max_children", max_children), ("max_depth", max_depth)):
         if limit is not None and limit < 0:
             raise ValueError(f"{name} cannot be negative, but is {limit}.")
-    printer = _Printer(width, max_children, max_depth, is_leaf)
-    text = walk(printer.visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
+    leaf_text = own_text if max_children is None else lambda obj: clip(own_text(obj), _MAX_TEXT)
+
+    def visit(path: list[Any], obj: Any, prefix: str) -> "Visit[Any]":
+        depth = len(path)
+        layout = _open(obj, 0 if depth == max_depth else max_children, is_leaf)
+        if not isinstance(layout, tuple):
+            return prefix + (leaf_text(obj) if layout is None else layout)
+        opening, closing, size, children = layout
+        texts = []
+        for key, label, child in children:
+            is_quick = type(child) in SCALARS and depth < MAX_DEPTH  # there the walk must refuse
+            texts.append(label + leaf_text(child) if is_quick else (yield key, child, label))
+        if len(texts) < size:
+            texts.append(f"... {size - len(texts):,} more")
+        return _wrapped(prefix + opening, texts, closing, depth, width)
+
+    text = walk(visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
     return "".join(tree_leaves(text))
 
 

@@ -1,6 +1,5 @@
 """A table of a tree's leaves and their sizes."""
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -69,11 +68,13 @@ class _Row:
         self.tied_to: str | None = None
         self.note = ""
 
-    def add_array(self, array: Any, elements: Hashable) -> None:
-        if elements not in self.arrays:
-            self.arrays[elements] = array
-            self.elements += info.elements(array)
-            self.bytes += info.size_in_bytes(array)
+    def add(self, leaf: Any, elements: Hashable) -> None:
+        self.leaf = leaf
+        self.leaves += 1
+        if elements not in self.arrays and (is_array(leaf) or info.is_numpy_scalar(leaf)):
+            self.arrays[elements] = leaf
+            self.elements += info.elements(leaf)
+            self.bytes += info.size_in_bytes(leaf)
 
     def record(self) -> dict[str, Any]:
         dtypes = ", ".join(dict.fromkeys(map(info.dtype_name, self.arrays.values())))
@@ -101,22 +102,33 @@ class _Row:
         return [path, shape, dtypes, *sizes, self.note]
 
 
+def _group_path(path: list[Any], depth: int) -> tuple[Any, ...] | None:
+    """The first levels of a path, if it has more. Each part of a dotted key is a level."""
+    for position, key in enumerate(path):
+        is_text = isinstance(key, MappingKey) and isinstance(key.key, str)
+        parts = key.key.split(".") if is_text else [""]
+        if len(parts) > depth:
+            head: list[Any] = [MappingKey(".".join(parts[:depth]))] if depth else []
+            return (*path[:position], *head)
+        depth -= len(parts)
+    return None
+
+
 class _Summarizer:
     """Collects the rows of a summary."""
 
-    def __init__(self, is_leaf: IsLeaf) -> None:
+    def __init__(self, depth: int | None, is_leaf: IsLeaf) -> None:
+        self.depth = depth
         self.is_leaf = is_leaf
-        self.rows: list[_Row] = []
+        self.rows: dict[Hashable, _Row] = {}  # a group under its path, a leaf under its number
         self.total = _Row((), is_group=True)
         self.owners: dict[Hashable, _Row] = {}  # the first row to have each array's elements
         self.notes: dict[type, str] = {}
         self.memo = Memo()
         self.array_free: dict[int, Any] = {}
 
-    def visit(
-        self, path: list[Any], obj: Any, depth: int, group: _Row | None, is_mapped: bool
-    ) -> Visit[None]:
-        """`depth` more levels get rows of their own. `is_mapped` if tree_map reaches the value."""
+    def visit(self, path: list[Any], obj: Any, is_mapped: bool) -> Visit[None]:
+        """Add the leaves of a value, which `is_mapped` if tree_map reaches it."""
         is_registered = lookup(type(obj)) is not None
         is_node = is_mapped and is_registered
         is_leaf = self.is_leaf is not None and self.is_leaf(obj)
@@ -124,53 +136,37 @@ class _Summarizer:
         opens = is_node or (not is_registered and jax_knows(type(obj))) or has_array(obj, self.memo)
         level = one_level(obj, memo=self.memo) if opens and not is_leaf else None
         if level is None:
-            self._add_leaf(group or self._add_row(path, is_group=False), obj, path)
+            self._add_leaf(obj, path)
             return
         if is_mapped and not is_node:
             self._advise(obj, path, "is one leaf to tree_map")
-        if group is None and depth == 0:
-            group = self._add_row(path, is_group=True)
-        groups: dict[str, _Row] = {}  # by the first parts of dotted keys
         for key, child in zip(level.keys, level.children, strict=True):
-            is_text = isinstance(key, MappingKey) and isinstance(key.key, str)
-            parts = key.key.split(".") if is_text else [""]
-            row = group
-            if row is None and len(parts) > depth:
-                head = ".".join(parts[:depth])
-                row = groups.get(head) or self._add_row([*path, MappingKey(head)], is_group=True)
-                groups[head] = row
-            yield key, child, depth - len(parts), row, is_node
-
-    def _add_row(self, path: list[Any], is_group: bool) -> _Row:
-        self.rows.append(_Row(path, is_group))
-        return self.rows[-1]
+            yield key, child, is_node
 
     def _advise(self, obj: Any, path: list[Any], problem: str) -> None:
         if type(obj) not in self.notes:
             self.notes[type(obj)] = f"{class_name(obj)} at {where(path)} {problem}. {advice(obj)}"
 
-    def _add_leaf(self, row: _Row, leaf: Any, path: list[Any]) -> None:
-        row.leaf = leaf
-        row.leaves += 1
-        self.total.leaves += 1
-        if is_array(leaf) or info.is_numpy_scalar(leaf):
-            self._add_array(row, leaf)
-        elif hides(leaf, self.array_free):
-            row.note = "hides content"
-            self._advise(leaf, path, "is a leaf, so it hides its content")
-
-    def _add_array(self, row: _Row, array: Any) -> None:
+    def _add_leaf(self, leaf: Any, path: list[Any]) -> None:
+        group = None if self.depth is None else _group_path(path, self.depth)
+        if group is None:
+            row = self.rows[len(self.rows)] = _Row(path, is_group=False)
+        else:
+            row = self.rows.setdefault(group, _Row(group, is_group=True))
+        has_memory = is_array(leaf) and info.library(leaf)
         # One shape or one scalar may stand in many places, and that ties nothing.
-        has_memory = info.library(array) and is_array(array)
-        elements = memory.elements_key(array) if has_memory else object()
-        row.add_array(array, elements)
-        self.total.add_array(array, elements)
+        elements = memory.elements_key(leaf) if has_memory else object()
+        row.add(leaf, elements)
+        self.total.add(leaf, elements)
         owner = self.owners.setdefault(elements, row)
         if owner is not row and not row.is_group:
             row.tied_to = keystr(owner.path)
             row.note = f"tied to {where(owner.path)}"
-        elif info.is_uninitialised(array):
+        elif has_memory and info.is_uninitialised(leaf):
             row.note = "not yet initialised"
+        elif hides(leaf, self.array_free):
+            row.note = "hides content"
+            self._advise(leaf, path, "is a leaf, so it hides its content")
 
 
 def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = None) -> Summary:
@@ -207,9 +203,9 @@ def tree_summary(tree: PyTree, *, depth: int | None = None, is_leaf: IsLeaf = No
     """
     if depth is not None and depth < 0:
         raise ValueError(f"depth cannot be negative, but is {depth}.")
-    summarizer = _Summarizer(is_leaf)
-    walk(summarizer.visit, tree, sys.maxsize if depth is None else depth, None, True)
-    rows = [row for row in summarizer.rows if row.leaves]
+    summarizer = _Summarizer(depth, is_leaf)
+    walk(summarizer.visit, tree, True)
+    rows = list(summarizer.rows.values())
     total = summarizer.total
     leaves = count(total.leaves, "leaf", "leaves")
     notes = [f"{leaves}, {count(total.elements, 'element')}, {_size(total.bytes)}"]

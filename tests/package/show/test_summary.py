@@ -69,6 +69,13 @@ def test_summary_rows_and_dotted_keys():
     assert len(pytree.tree_summary([0] * 600).rows) == 600
 
 
+def test_a_depth_gives_each_name_one_row():
+    tree = {"fc": {"w": numpy.ones(2)}, "n": 0, "fc.b": numpy.ones(3), "empty": []}
+    rows = {depth: pytree.tree_summary(tree, depth=depth).rows for depth in (0, 1)}
+    assert [(row["name"], row["elements"]) for row in rows[1]] == [("fc", 5), ("n", 0)]
+    assert [(row["name"], row["leaves"]) for row in rows[0]] == [("", 3)]
+
+
 def test_a_deep_summary_grows_linearly():
     rows = pytree.tree_summary(nested(9000, lambda x: [numpy.ones(1), x])).rows
     assert len(rows) == 9001 and max(len(row["path"]) for row in rows) < 400
