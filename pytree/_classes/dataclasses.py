@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, dataclass_transform, overload
+from typing import Any, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
 from .._core import registry
 from .._core.nodes import FromDumpableContextFn, Options, PrettyFn, ToDumpableContextFn
@@ -138,45 +138,33 @@ def field(
     return dataclasses.field(**options)
 
 
+class ClassOptions(TypedDict, total=False):
+    """The keywords of a class decorator, for type checkers."""
+
+    serialized_type_name: str | None
+    to_dumpable_context: ToDumpableContextFn | None
+    from_dumpable_context: FromDumpableContextFn | None
+    pretty_fn: PrettyFn | None
+
+
+class _DataclassOptions(ClassOptions, total=False):
+    init: bool
+    repr: bool
+    eq: bool
+    order: bool
+    unsafe_hash: bool
+    frozen: bool
+    match_args: bool
+    kw_only: bool
+    slots: bool
+    weakref_slot: bool
+
+
+@overload
+def dataclass(cls: type[T], /, **options: Unpack[_DataclassOptions]) -> type[T]: ...
 @overload
 def dataclass(
-    cls: type[T],
-    /,
-    *,
-    init: bool = True,
-    repr: bool = True,
-    eq: bool = True,
-    order: bool = False,
-    unsafe_hash: bool = False,
-    frozen: bool = False,
-    match_args: bool = True,
-    kw_only: bool = False,
-    slots: bool = False,
-    weakref_slot: bool = False,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: ToDumpableContextFn | None = None,
-    from_dumpable_context: FromDumpableContextFn | None = None,
-    pretty_fn: PrettyFn | None = None,
-) -> type[T]: ...
-@overload
-def dataclass(
-    cls: None = None,
-    /,
-    *,
-    init: bool = True,
-    repr: bool = True,
-    eq: bool = True,
-    order: bool = False,
-    unsafe_hash: bool = False,
-    frozen: bool = False,
-    match_args: bool = True,
-    kw_only: bool = False,
-    slots: bool = False,
-    weakref_slot: bool = False,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: ToDumpableContextFn | None = None,
-    from_dumpable_context: FromDumpableContextFn | None = None,
-    pretty_fn: PrettyFn | None = None,
+    cls: None = None, /, **options: Unpack[_DataclassOptions]
 ) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(field_specifiers=(field, dataclasses.field))
 def dataclass(

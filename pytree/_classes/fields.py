@@ -50,7 +50,7 @@ def _has_setter(cls: type, name: str) -> bool:
     return hasattr(type(member), "__set__") and type(member) is not types.MemberDescriptorType
 
 
-def _constructor_only_sets(cls: Any, order: Sequence[str]) -> bool:
+def constructor_only_sets(cls: Any, order: Sequence[str]) -> bool:
     """Whether calling a class does nothing but set these fields."""
     return (
         dataclasses.is_dataclass(cls)
@@ -87,7 +87,7 @@ class FieldsDef(KeepsAttributes):
         self.is_plain = (
             inspect.getattr_static(cls, "__new__") is vars(object)["__new__"]
             and not self.with_setters
-            and (_constructor_only_sets(cls, order) if calls_init else slots <= set(order))
+            and (constructor_only_sets(cls, order) if calls_init else slots <= set(order))
         )
         self.in_dict = {name for name in order if name not in slots}
         node = (cls, len(self.dynamic), self.usual)
@@ -153,8 +153,10 @@ class FieldsDef(KeepsAttributes):
         fields = {name: values.pop(name) for name in self.order if name in values}
         if self.calls_init and (values or len(fields) < len(self.order) or not self.is_plain):
             return _construct(self.type, fields | values)
-        if len(fields) < len(self.order) or (values and not self.type.__dictoffset__):
-            self._check_names([*fields, *values])
+        has_room = not values or self.type.__dictoffset__ or {*values} <= {*slot_names(self.type)}
+        if len(fields) < len(self.order) or not has_room:  # stored by another version of the class
+            names = [*fields, *values]
+            raise ValueError(f"{name_of(self.type)} has the fields {[*self.order]}, not {names}.")
         obj = assemble(self.type, {n: fields[n] for n in fields if n not in self.with_setters})
         if type(context) is WithAttributes:
             context.restore(obj)
@@ -163,11 +165,6 @@ class FieldsDef(KeepsAttributes):
         for name in self.with_setters:  # last, as their former values are among the attributes
             object.__setattr__(obj, name, fields[name])
         return obj
-
-    def _check_names(self, names: list[str]) -> None:
-        """Refuse a stored context that is from another version of the class."""
-        if not set(self.order) <= set(names) <= {*self.order, *slot_names(self.type)}:
-            raise ValueError(f"{name_of(self.type)} has the fields {[*self.order]}, not {names}.")
 
     def keys(self, node: Node) -> Sequence[Any]:
         """The names of the children."""

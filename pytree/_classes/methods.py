@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from .._core import registry
 from .._core.engine.children import checked_pair
@@ -15,6 +15,7 @@ from .._core.nodes import (
 )
 from .._core.registry import define
 from .._text import error_needing_path, name_of
+from .dataclasses import ClassOptions
 
 C = TypeVar("C", bound=type)
 
@@ -41,9 +42,7 @@ def _register(cls: Any, options: Options, *, may_be_abstract: bool = False) -> A
     registry.check_options(cls, None)
     keyed = _has(cls, "tree_flatten_with_keys")
     flattens, unflattens = _has(cls, "tree_flatten"), _has(cls, "tree_unflatten")
-    if not ((flattens or keyed) and unflattens) and (
-        flattens or keyed or unflattens or not may_be_abstract
-    ):
+    if (flattens or keyed) != unflattens or not (unflattens or may_be_abstract):
         raise TypeError(_lacks(cls, "tree_unflatten" if flattens or keyed else "tree_flatten"))
 
     def flatten(obj: Any) -> Any:
@@ -61,24 +60,10 @@ def _register(cls: Any, options: Options, *, may_be_abstract: bool = False) -> A
 
 
 @overload
-def register_pytree_node_class(
-    cls: C,
-    /,
-    *,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: ToDumpableContextFn | None = None,
-    from_dumpable_context: FromDumpableContextFn | None = None,
-    pretty_fn: PrettyFn | None = None,
-) -> C: ...
+def register_pytree_node_class(cls: C, /, **options: Unpack[ClassOptions]) -> C: ...
 @overload
 def register_pytree_node_class(
-    cls: None = None,
-    /,
-    *,
-    serialized_type_name: str | None = None,
-    to_dumpable_context: ToDumpableContextFn | None = None,
-    from_dumpable_context: FromDumpableContextFn | None = None,
-    pretty_fn: PrettyFn | None = None,
+    cls: None = None, /, **options: Unpack[ClassOptions]
 ) -> Callable[[C], C]: ...
 def register_pytree_node_class(
     cls: Any = None,
