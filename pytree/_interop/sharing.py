@@ -36,10 +36,7 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
         :func:`is_registered` tells what is a container now.
     """
     if framework not in ("torch", "jax"):
-        raise ValueError(
-            f"Cannot share with {describe(framework)}. "
-            'Call share_with("torch") or share_with("jax").'
-        )
+        raise ValueError(f'Cannot share with {describe(framework)}, only with "torch" or "jax".')
     from . import jax as jax_registry  # here, to keep `import pytree` quick
 
     bridge = torch_registry if framework == "torch" else jax_registry

@@ -25,13 +25,6 @@ NEEDED = (
 _exported: dict[type, Exporter] = {}
 
 
-def _loaded() -> Any:
-    """Torch's module, if it is imported and has what sharing needs."""
-    module = sys.modules.get(MODULE)
-    has_all = all(hasattr(module, name) for name in NEEDED)
-    return module if has_all and not is_too_old("torch") else None
-
-
 def _adapt(cls: Any) -> NodeDef:
     module = sys.modules[MODULE]
     theirs = module.SUPPORTED_NODES[cls]
@@ -130,8 +123,8 @@ def _withdraw(module: Any, cls: type) -> None:
 
 
 def _listen(cls: type, nodedef: NodeDef | None) -> None:
-    module = _loaded()
-    if module is None:
+    module: Any = sys.modules.get(MODULE)
+    if not all(hasattr(module, name) for name in NEEDED) or is_too_old("torch"):
         return
     if cls in _exported:
         _withdraw(module, cls)
@@ -183,9 +176,8 @@ def _to_spec(nodes: Nodes) -> Any:
         if kind in getattr(module, "CONSTANT_NODES", ()):
             stack.append(module.tree_structure(context))
             continue
-        public = (
-            _exported[kind].theirs(context) if kind in _exported else registry.spec_context(node)
-        )
+        exporter = _exported.get(kind)
+        public = exporter.theirs(context) if exporter else registry.spec_context(node)
         stack.append(module.TreeSpec(kind, public, [stack.pop() for _ in range(arity)]))
     return stack[0]
 

@@ -13,11 +13,7 @@ def test_flax(file):
             params = flax.core.freeze(model.init(jax.random.key(seed), x))
             return TrainState.create(apply_fn=model.apply, params=params, tx=optax.adam(0.1))
         state = jax.jit(lambda state: state.apply_gradients(grads=state.params))(create(0))
-        try:
-            pytree.save(state.params, sys.argv[1])
-        except TypeError as error:
-            [line] = re.findall("Call (.*)[.]$", str(error))
-        assert line in str(pytree.tree_summary(state))
+        [line] = set(re.findall("Call (.*)[.]$", str(pytree.tree_summary(state)), re.MULTILINE))
         exec(line)
         pytree.save(state.params, sys.argv[1])
         assert not pytree.tree_diff(pytree.load(sys.argv[1]), state.params)

@@ -6,5 +6,5 @@ import pytree
 
 
 def test_an_unknown_framework():
-    with pytest.raises(ValueError, match=r'share_with\("jax"\)'):
+    with pytest.raises(ValueError, match='only with "torch" or "jax"'):
         pytree.share_with("tensorflow")
