@@ -177,9 +177,10 @@ def tree_from_dict(flat: Mapping[str, Any], *, separator: str = ".") -> dict[str
     paths = [tuple(name.split(separator)) for name in flat]
     for first, second in pairwise(sorted(paths)):
         if second[: len(first)] == first:
+            names = " and ".join([describe(separator.join(path)) for path in (first, second)])
             raise ValueError(
-                f"{describe(separator.join(first))} is the first part of "
-                f"{describe(separator.join(second))}. Rename one, or pass another separator."
+                f"{names} cannot both be nested, as one name is the first part of the other. "
+                "Rename one, or pass another separator."
             )
     root: dict[str, Any] = {}
     for path, value in zip(paths, flat.values(), strict=True):

@@ -46,7 +46,7 @@ def test_nesting_a_flat_dict():
     assert tree == {"h": {"0": {"w": 1, "b": 2}, "1": {"w": 3}}, "head": {"w": 4}}
     assert list(pytree.tree_to_dict(tree).items()) == list(STATE.items())
     for flat in ({"a": {}, "a.b": 1}, {"a.b": 1, "a": 2}):
-        with pytest.raises(ValueError, match=r"'a' is the first part of 'a.b'"):
+        with pytest.raises(ValueError, match=r"'a' and 'a.b' cannot both"):
             pytree.tree_from_dict(flat)
     with pytest.raises(TypeError, match="one key is 1"):
         pytree.tree_from_dict({1: 2})
