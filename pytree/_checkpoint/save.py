@@ -16,7 +16,7 @@ from .._core.classify import is_value
 from .._core.engine.errors import add_path
 from .._core.instances import attributes
 from .._core.keys import GetAttrKey, MappingKey, SequenceKey, dotted, keystr, label
-from .._core.nodes import BUILTINS, PyTree
+from .._core.nodes import BUILTINS, MAX_DEPTH, PyTree
 from .._json import classes, values
 from .._json.attributes import Attributes
 from .._objects.level import Level, one_level
@@ -95,7 +95,7 @@ class _Writer(values.Encoder):
         text = json.dumps(record["value"], separators=(",", ":")) if "value" in record else ""
         self._add([record], len(text))
         for key, child in branches:
-            if type(child) in SCALARS:
+            if type(child) in SCALARS and len(path) < MAX_DEPTH:  # or the walk must refuse it
                 data = self.encode(child)
                 self._add([{"value": data}], len(str(data)))
             elif repeat := self.repeats.get((id(child), len(path) + 1)):
