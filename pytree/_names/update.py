@@ -51,14 +51,14 @@ def tree_update(
     if not isinstance(updates, Mapping):
         raise TypeError(f"updates must map names to values, but is {describe(updates)}.")
     finder = Finder(tree, lambda obj: branches(obj, is_leaf), separator)
-    pairs = _values_by_place(updates, finder)
-    values, on_the_way = dict(pairs), _on_the_way([place for place, _ in pairs])
+    values = _values_by_place(updates, finder)
+    ancestors = _ancestors(values)
     memo = Memo()
 
     def visit(path: list[Any], obj: Any, place: Any) -> "Visit[Any]":  # a trace cannot subscript it
         if place in values:
             return values[place]
-        is_ancestor = place in on_the_way
+        is_ancestor = place in ancestors
         level = one_level(obj, memo=memo) if is_ancestor or definition(obj, is_leaf) else None
         if level is None:
             return obj
@@ -72,34 +72,41 @@ def tree_update(
     return result
 
 
-def _values_by_place(updates: Mapping[Any, Any], finder: Finder) -> list[tuple[Place, Any]]:
-    pairs = []
+def _overlap(first: Place, second: Place) -> ValueError:
+    places = f"{where(first.path())} and {where(second.path())}"
+    return ValueError(f"The updates at {places} overlap. Give only one of them.")
+
+
+def _values_by_place(updates: Mapping[Any, Any], finder: Finder) -> dict[Place, Any]:
+    values = {}
     for name, value in updates.items():
         found = finder.locate(name)
         if isinstance(found, Place):
-            pairs.append((found, value))
-            continue
-        is_flat = isinstance(value, Mapping) and set(value) == set(found)
-        parts = value if is_flat else tree_to_dict(value, separator=finder.separator)
-        if set(parts) != set(found):
-            raise ValueError(
-                f"{describe(name)} is the first part of several keys, so its value must have "
-                f"the rest of each, {describe([*found])}, but has {describe([*parts])}."
-            )
-        pairs += [(place, parts[rest]) for rest, place in found.items()]
-    return pairs
+            pairs = [(found, value)]
+        else:
+            is_flat = isinstance(value, Mapping) and set(value) == set(found)
+            parts = value if is_flat else tree_to_dict(value, separator=finder.separator)
+            if set(parts) != set(found):
+                raise ValueError(
+                    f"{describe(name)} is the first part of several keys, so its value must have "
+                    f"the rest of each, {describe([*found])}, but has {describe([*parts])}."
+                )
+            pairs = [(place, parts[rest]) for rest, place in found.items()]
+        for place, part in pairs:
+            if place in values:
+                raise _overlap(place, place)
+            values[place] = part
+    return values
 
 
-def _on_the_way(places: list[Place]) -> set[Place]:
-    """Some places and all above them. None of them may be on the way to another."""
+def _ancestors(places: Mapping[Place, Any]) -> set[Place]:
+    """All that lies above some places, none of which may lie above another."""
     found = set()
     for place in places:
         above = place.parent
         while above is not None and above not in found:
+            if above in places:
+                raise _overlap(above, place)
             found.add(above)
             above = above.parent
-    for place in places:
-        if place in found:
-            raise ValueError(f"Two updates overlap at {where(place.path())}. Give only one.")
-        found.add(place)
     return found
