@@ -133,16 +133,6 @@ def dtype_key(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def is_same_view(tensor: Any, other: Any) -> bool:
-    """A quick test for the usual tie, which is that of a `state_dict`. It may miss others."""
-    plain = plain_tensors()
-    if tensor is other or type(tensor) not in plain or type(other) not in plain:
-        return tensor is other
-    is_dense = tensor.layout == other.layout == loaded("torch", "strided") and not tensor.is_nested
-    is_alike = is_dense and tensor.dtype == other.dtype and tensor.is_conj() == other.is_conj()
-    return bool(is_alike and (tensor.is_cpu or tensor.is_cuda) and tensor.is_set_to(other))
-
-
 def pairs_key(array: Any, other: Any) -> Hashable:
     """Equal for two pairs of arrays in which the same elements stand side by side."""
     found = _pass_over(array, other)

@@ -20,6 +20,7 @@ class StoredArray:
 
     Attributes:
         shape: The size of each axis, as a tuple.
+        ndim: The number of axes.
         dtype: The name of the dtype, such as ``"bfloat16"``. One that no library has goes by the
             file's own name for it, such as ``"F6_E2M3"``, and can be compared but not read.
         nbytes: The size of the data in bytes.
@@ -34,17 +35,13 @@ class StoredArray:
         :func:`load` reads all the arrays of a file or of one subtree.
     """
 
-    __slots__ = ("_entry", "_traits", "dtype", "nbytes", "shape")
+    __slots__ = ("_entry", "_traits", "dtype", "nbytes", "ndim", "shape")
     shape: tuple[int, ...]
+    ndim: int
     dtype: str
     nbytes: int
     _entry: Any  # the tensor's entry in its file's header
     _traits: Any
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
 
     def read(self, device: Any = None) -> Any:
         """Read the array from its file. Each call reads it anew.

@@ -234,6 +234,7 @@ class Checkpoint:
         flags = map(record.get, _FLAGS, _FLAGS.values())
         array = StoredArray()  # which has no constructor, as that would be public
         array.shape = shape
+        array.ndim = len(shape)
         array.dtype = dtype
         array.nbytes = entry.size
         array._entry = entry

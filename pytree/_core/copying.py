@@ -29,6 +29,7 @@ from .instances import (
 )
 from .references import METHODS, is_callable, leads_back
 
+_BUILTINS = (dict, list, OrderedDict)
 _LEADS_BACK = (
     "leads back to the original, so the copy would compute with that or write to it. Make the "
     "attribute a method or a property"
@@ -100,8 +101,7 @@ class _Copier:
         if base is tuple:
             new = self.copies[value] = tuple.__new__(cls, [self.copy(item) for item in items])
         else:
-            is_builtin = cls is dict or cls is list or cls is OrderedDict
-            new = self.copies[value] = cls() if is_builtin else base.__new__(cls)
+            new = self.copies[value] = cls() if cls in _BUILTINS else base.__new__(cls)
             if type(items) is dict:
                 items = {key: self.copy(item) for key, item in items.items()}
             elif items is not None:
@@ -109,7 +109,7 @@ class _Copier:
             add_items(new, items, value.maxlen if base is deque else None)
         if cls.__dictoffset__ and value.__dict__ is value:
             object.__setattr__(new, "__dict__", new)
-        if cls is not dict and cls is not list:
+        if cls not in (dict, list):
             set_attributes(new, self.copy_all(attributes(value)))
 
     def copy_all(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def detach(obj: Any, values: dict[str, Any], parts: list[Any]) -> dict[str, Any]
         return value
 
     copier = _Copier(mark)
-    parts = [*parts, *[x for x in values.values() if type(x) in (list, dict, OrderedDict)]]
+    parts = [*parts, *[x for x in values.values() if type(x) in _BUILTINS]]
     for name in sorted(values, key=lambda name: is_callable(values[name])):
         copier.shared = []
         found[name] = copier.copy(found[name])

@@ -143,9 +143,9 @@ def _overrides(cls: type, base: type, method: str) -> bool:
 def builtin_items(obj: Any) -> Any:
     """The dict or list of items that an object's built-in base holds, or None."""
     base = builtin_base(type(obj))
-    if base is dict or base is OrderedDict:
+    if base in (dict, OrderedDict):
         return dict(base.items(obj))
-    if base is list or base is tuple or base is deque:
+    if base in (list, tuple, deque):
         return list(obj) if _is_traced_plainly(obj, base, "__iter__") else list(base.__iter__(obj))
     return None
 
@@ -153,7 +153,7 @@ def builtin_items(obj: Any) -> Any:
 def add_items(obj: Any, items: Any, maxlen: int | None) -> None:
     """The inverse of `builtin_items`, for a mutable object that its base has just made."""
     base = builtin_base(type(obj))
-    if base is dict or base is OrderedDict:
+    if base in (dict, OrderedDict):
         for key, value in items.items():
             base.__setitem__(obj, key, value)
     elif base is deque:
@@ -167,9 +167,9 @@ def add_items(obj: Any, items: Any, maxlen: int | None) -> None:
 def held_values(obj: Any) -> list[Any]:
     """The items and attributes that an object holds now, less scalars. Nothing lazy is read."""
     cls = type(obj)
-    if cls is list or cls is tuple or cls is set or cls is frozenset:
+    if cls in (list, tuple, set, frozenset):
         values = obj
-    elif cls is dict or cls is types.MappingProxyType:
+    elif cls in (dict, types.MappingProxyType):
         values = obj.values()
     else:
         items = builtin_items(obj) or ()

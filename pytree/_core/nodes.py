@@ -292,7 +292,8 @@ class DefaultDictDef(DictDef):
 
     def _unflatten(self, children: Iterable[Any], context: Context) -> Any:
         factory, keys = context
-        return defaultdict(factory, zip(keys, children, strict=True))
+        # A dict first, as torch 2.9 cannot keep a strict zip across a graph break.
+        return defaultdict(factory, dict(zip(keys, children, strict=True)))
 
     def names(self, context: Context) -> Sequence[Any]:
         """The keys alone."""

@@ -108,8 +108,6 @@ def tree_map_only_(
 
 def _agree(first: Any, second: Any, for_first: Any, for_second: Any) -> bool:
     """Whether another tree has the same for each element of two tied arrays."""
-    if memory.is_same_view(first, second) and memory.is_same_view(for_first, for_second):
-        return True
     if is_array(for_first) and is_array(for_second):
         return memory.pairs_key(first, for_first) == memory.pairs_key(second, for_second)
     return same_value(for_first, for_second)
