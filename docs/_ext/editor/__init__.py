@@ -13,9 +13,6 @@ from . import examples, exercises, files
 
 logger = logging.getLogger(__name__)
 
-# The page has no safetensors, but the package saves and loads without it.
-AVAILABLE = {"numpy", "safetensors"}
-
 
 def editable(env, docname):
     """Whether all the cells of a page run in the browser."""
@@ -38,7 +35,7 @@ def _runnable_nodes(doctree, setting):
 
 
 def _cell_faults(book, runnable, whole_page):
-    lacking = set(needs(nbformat.v4.new_notebook(cells=runnable))) - AVAILABLE
+    lacking = set(needs(nbformat.v4.new_notebook(cells=runnable))) - {"numpy"}
     if lacking:
         yield f"Edit and run has only NumPy, not {', '.join(sorted(lacking))}."
     shown = book.cells if whole_page else runnable
