@@ -3,25 +3,26 @@
 import copy
 import os
 from collections import UserList, deque
+from itertools import islice
 from typing import Any
 
+from .._core.classify import loaded
 from .._core.keys import dotted
 from .._names.dotted import Patterns, fits, pattern_list, select_names
 
 LISTS = (list, deque, UserList)
 ENCODINGS = "_encodings"  # an attribute that a tokenizer's batch keeps as a list even for one row
-_END = 32
 
 
-def ends(items: Any) -> Any:
-    """A short sequence itself, or else its first and last few items."""
-    return items if len(items) <= 2 * _END else [items[n] for n in range(-_END, _END)]
+def head(items: Any) -> list[Any]:
+    """The items that tell a column from a container. None is as likely in both."""
+    return list(islice((item for item in items if item is not None), 64))
 
 
 def is_texts(value: Any) -> bool:
     """Whether a value is a tuple of names, as default_collate and zip gather them."""
-    found = [item for item in ends(value) if item is not None] if type(value) is tuple else []
-    return len(found) > 0 and all(isinstance(item, (str, bytes, os.PathLike)) for item in found)
+    items = head(value) if type(value) is tuple else []
+    return len(items) > 0 and all(isinstance(item, (str, bytes, os.PathLike)) for item in items)
 
 
 def is_attribute_column(value: Any) -> bool:
@@ -35,12 +36,16 @@ def take(column: Any, positions: Any) -> Any:
     items = [source[row] for row in positions]
     if type(column) in (list, tuple):
         return type(column)(items)
-    if type(column) is deque:
-        return deque(items, column.maxlen)
     other = copy.copy(column)
     other.clear()
     other.extend(items)
     return other
+
+
+def keep_tie(made: dict[Any, Any], sources: Any, result: Any) -> Any:
+    """A result, or the earlier one if it is made of nnx variables that several layers share."""
+    is_variable = isinstance(sources[0], loaded("flax.nnx", "Variable"))
+    return made.setdefault(tuple(map(id, sources)), result) if is_variable else result
 
 
 class Named:

@@ -13,7 +13,7 @@ from .._objects.level import Memo, can_open, has_array, one_level
 from .._objects.walk import Visit, walk
 from .._show.advice import advice, holders
 from .._text import SCALARS, class_name, error_needing_path
-from .columns import ENCODINGS, LISTS, Named, ends, is_attribute_column, is_texts
+from .columns import ENCODINGS, LISTS, Named, head, is_attribute_column, is_texts, keep_tie
 from .index import Index
 from .libraries import library_of
 
@@ -51,7 +51,7 @@ def tree_unstack(
         :func:`tree_stack` is the inverse.
     """
     reader = _Reader(is_leaf, columns)
-    reader.cut(batch, 0, _no_rows)  # which finds the length
+    reader.cut(batch, 0, lambda *_: [])  # which finds the length
     return reader.cut(batch, reader.length, _each_row)
 
 
@@ -69,8 +69,9 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Pattern
     are rows, since it might be a column too. Name it in ``columns`` if it is one. If it is not,
     make it a tuple, or pass ``columns=[]``.
 
-    The time follows the rows that are taken. To that end, a long list that could be a column is
-    searched for arrays only in its first and last 32 items.
+    The time follows the rows that are taken, so a column is not read through. A list is taken for
+    one once it has shown 64 items with no array, not counting ``None``. It is refused if an array
+    then turns up in the rows that are taken.
 
     Args:
         batch: A tree whose arrays and columns have one length.
@@ -104,65 +105,47 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Pattern
         :func:`tree_unstack` gives every row, and :func:`tree_stack` makes a batch.
     """
     wanted = Index(index)
-    reader = _Reader(is_leaf, columns, len(wanted.axes), wanted.is_flat)
-    try:
-        return cast(T, reader.cut(batch, 1, wanted.take)[0])
-    except IndexError:
-        reader.cut(batch, 0, _no_rows)  # the index may be right, and the batch wrong
-        raise
+    return cast(T, _Reader(is_leaf, columns, len(wanted.axes)).cut(batch, 1, wanted.take)[0])
 
 
-def _no_rows(rows: Any, shape: Shape) -> list[Any]:
-    return []
-
-
-def _each_row(rows: Any, shape: Shape) -> list[Any]:
-    return list(rows) if isinstance(rows, LISTS) else [rows[row] for row in range(shape[0])]
+def _each_row(rows: Any, library: Any, shape: Shape) -> list[Any]:
+    return [rows[row] for row in range(shape[0])] if library else list(rows)
 
 
 class _Reader:
     """Finds a batch's arrays and columns, and checks that they agree on the first axes."""
 
-    def __init__(
-        self, is_leaf: IsLeaf, columns: Patterns, axes: int = 1, is_flat: bool = True
-    ) -> None:
-        self.is_leaf, self.axes, self.is_flat = is_leaf, axes, is_flat
-        self.named = Named(columns)
-        self.memo = Memo()
+    def __init__(self, is_leaf: IsLeaf, columns: Patterns, axes: int = 1) -> None:
+        self.is_leaf, self.named, self.axes, self.memo = is_leaf, Named(columns), axes, Memo()
 
-    def cut(self, batch: Any, number: int, take: Callable[[Any, Shape], list[Any]]) -> list[Any]:
+    def cut(self, batch: Any, number: int, take: Callable[..., list[Any]]) -> list[Any]:
         """A number of trees. For an array or a column, `take` gives what each of them has there."""
         self.number, self.take = number, take
         self.shapes: dict[Shape, KeyPath] = {}  # each with the first place that has it
         self.ambiguous: dict[int, KeyPath] = {}  # opened lists that could be columns, by length
+        self.tied: dict[Any, Any] = {}
         trees = walk(self._visit, batch, doing="indexing the value")
         self.named.require_all()
         if len(self.shapes) != 1:
             raise ValueError(_disagreement(self.shapes))
         [[self.length, *_]] = self.shapes
         if self.length in self.ambiguous and self.named.patterns != []:
-            path = self.ambiguous[self.length]
-            raise ValueError(
-                f"The list at {where(path)} has as many items as the batch has rows, so it can "
-                f"be read in two ways. If each item is a row, pass columns={dotted(path)!r}. "
-                "If each item has all the rows, make the list a tuple, or pass columns=[]."
-            )
+            raise _two_ways(self.ambiguous[self.length], ", or pass columns=[]")
         return trees
 
     def _visit(self, path: list[Any], value: Any, in_attribute: bool = False) -> Visit[list[Any]]:
         is_named = self.named.has(path)
-        if library_of(value):
-            return self._rows(path, value, info.shape(value)[: self.axes])
-        if is_attribute_column(value) if in_attribute else self._is_column(value, is_named):
-            if not self.is_flat:
-                raise error_needing_path(
-                    "This column has one axis, but the index is for several, as any tuple is. Give "
-                    "positions as a list, or leave the column out.",
-                    IndexError,
-                )
-            return self._rows(path, value, (len(value),))
+        if library := library_of(value):
+            return self._rows(path, value, library, info.shape(value)[: self.axes])
+        if is_attribute_column(value) if in_attribute else self._is_declared(value, is_named):
+            return self._rows(path, value, None, (len(value),))
         if in_attribute and type(value) not in (*DICTS, tuple):
             return [value] * self.number
+        if is_texts(value) or (isinstance(value, LISTS) and not _is_container(value, self.memo)):
+            taken = self._rows(path, value, None, (len(value),))
+            if has_array(taken):  # beyond its head
+                raise _two_ways(path)
+            return taken
         level = one_level(value, self.is_leaf, self.memo)
         if level is None:
             return self._shared(value, is_named)
@@ -170,36 +153,36 @@ class _Reader:
             self.ambiguous[len(value)] = tuple(path)
         children, attributes = [], {}
         for position, child in enumerate(level.children):
-            shape = library_of(child) and info.shape(child)[: self.axes]
             # Most children are arrays like an earlier one, and are quicker with no visit.
-            if shape and shape in self.shapes and not self.named.patterns:
-                children.append(self.take(child, shape))
+            shape = (library := library_of(child)) and info.shape(child)[: self.axes]
+            if shape in self.shapes and not self.named.patterns:
+                children.append(self._rows(path, child, library, shape))
             else:
                 children.append((yield level.keys[position], child, in_attribute))
         for name, own in level.attributes.items():
-            if not name.startswith("__"):  # which is a library's bookkeeping
-                attributes[name] = yield GetAttrKey(name), own, True
+            is_bookkeeping = name.startswith("__")
+            rows = [own] * self.number if is_bookkeeping else (yield GetAttrKey(name), own, True)
+            if name == ENCODINGS:
+                rows = [row if row is None or type(row) is list else [row] for row in rows]
+            attributes[name] = rows
         trees = []
         for n in range(self.number):
-            taken = level.attributes | _attributes(attributes, n) if attributes else None
-            trees.append(level.rebuild([child[n] for child in children], taken, self.memo))
-        return trees
+            own = {name: rows[n] for name, rows in attributes.items()}
+            trees.append(level.rebuild([child[n] for child in children], own or None, self.memo))
+        return cast(list[Any], keep_tie(self.tied, [value], trees))
 
-    def _is_column(self, value: Any, is_named: bool) -> bool:
-        if not isinstance(value, LISTS):
-            return type(value) is tuple and (is_named or is_texts(value))
-        # To read all of a column would take time that grows with the batch.
-        items = ends(value) if not self.shapes or (len(value),) in self.shapes else value
-        is_leaf = self.is_leaf
-        if is_named or (is_leaf and any(is_leaf(x) and can_open(type(x)) for x in [value, *items])):
-            return True
-        is_opened = all(map(is_texts, items)) or any(map(is_array, items))
-        return not is_opened and not has_array(items, self.memo)
+    def _is_declared(self, value: Any, is_named: bool) -> bool:
+        """Whether `columns` or `is_leaf` says that a value is a column."""
+        if not isinstance(value, LISTS) or is_named or self.is_leaf is None:
+            return is_named and (isinstance(value, LISTS) or type(value) is tuple)
+        return any(self.is_leaf(x) and can_open(type(x)) for x in [value, *head(value)])
 
-    def _rows(self, path: list[Any], value: Any, shape: Shape) -> list[Any]:
+    def _rows(self, path: list[Any], value: Any, library: Any, shape: Any) -> list[Any]:
         if shape and shape not in self.shapes:
             self.shapes[shape] = tuple(path)
-        return self.take(value, shape) if shape else [value] * self.number
+        # After a second shape, the walk only goes on to its end, where that is reported.
+        has_rows = shape and (len(self.shapes) == 1 or len(shape) < self.axes)
+        return self.take(value, library, shape) if has_rows else [value] * self.number
 
     def _shared(self, leaf: Any, is_named: bool) -> list[Any]:
         """Any other leaf for each tree, unless it cannot belong to every row."""
@@ -214,12 +197,9 @@ class _Reader:
         return [leaf] * self.number
 
 
-def _attributes(of_all: dict[str, list[Any]], number: int) -> dict[str, Any]:
-    """The attributes of one of the trees."""
-    own = {name: values[number] for name, values in of_all.items()}
-    if own.get(ENCODINGS) is not None and type(own[ENCODINGS]) is not list:
-        own[ENCODINGS] = [own[ENCODINGS]]
-    return own
+def _is_container(items: Any, memo: Memo) -> bool:
+    """Whether a list holds an array, is default_collate's tuples of strings, or is empty."""
+    return has_array(head(items), memo) or all(map(is_texts, items))
 
 
 def _could_be_rows(items: Any) -> bool:
@@ -227,6 +207,13 @@ def _could_be_rows(items: Any) -> bool:
     classes = {type(item) for item in items if item is not None}
     has_records = all(can_open(c) and c is not tuple and not issubclass(c, LISTS) for c in classes)
     return len(items) > 0 and (has_records or all(map(is_texts, items)))
+
+
+def _two_ways(path: Any, other_fix: str = "") -> ValueError:
+    return ValueError(
+        f"The list at {where(path)} can be read in two ways. If each item is a row, pass columns="
+        f"{dotted(path)!r}. If each item has all the rows, make the list a tuple{other_fix}."
+    )
 
 
 def _disagreement(shapes: dict[Shape, KeyPath]) -> str:

@@ -22,8 +22,8 @@ from .._objects.in_place import tree_map_only_
 from .._objects.level import Level, Memo, has_array, one_level
 from .._objects.walk import Visit, walk
 from .._text import SCALARS, error_needing_path
-from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts
-from .libraries import NUMPY, TORCH, Library, library_of
+from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts, keep_tie
+from .libraries import NUMPY, TORCH, Library, in_worker, library_of, plain
 
 _NUMBERS = (bool, int, float, complex)  # each holds the ones before it
 _MAX_NESTING = 5  # of lists of numbers. It also ends the reading of a list that holds itself
@@ -61,7 +61,8 @@ def tree_stack(
             the length of a list of numbers.
         TypeError: ``trees`` is a mapping or an array, and not a sequence of trees.
         KeyError: A pattern matches nothing.
-        OverflowError: An integer would not keep its value in the array.
+        OverflowError: An integer would not keep its value in the array. Tensors with an axis are
+            checked only if the batch has another dtype than the first of them.
 
     Example:
         >>> samples = [{"x": np.zeros(2), "ids": [7, 8, 9, 0], "id": name} for name in "abc"]
@@ -81,11 +82,10 @@ def tree_stack(
         raise ValueError("tree_stack needs at least one tree, to take the structure from.")
     stacker = _Stacker(samples[0], is_leaf, columns)
     if ENGINE == "c" and is_leaf is None and columns is None and not tracing():
-        # The engine lines up plain containers in one call. The walk words any error.
-        try:
+        try:  # the engine lines up plain containers in one call
             return engine.map(stacker.place, samples[0], samples[1:], _is_not_plain, False, True)
         except Exception:
-            pass
+            pass  # the walk words the error
     batch = walk(stacker.visit, samples[0], samples, doing="stacking the values")
     stacker.named.require_all()
     return batch
@@ -102,18 +102,17 @@ def _is_not_plain(value: Any) -> bool:
 class _Stacker:
     """One call of `tree_stack`. `values` are always what the trees have at one place."""
 
+    memo: Memo | None = None  # made by a walk, as plain samples need none
+    library: Library | None = None  # that of the first array
+
     def __init__(self, first_tree: Any, is_leaf: IsLeaf, columns: Patterns) -> None:
-        self.first_tree = first_tree
-        self.is_leaf = is_leaf
-        self.named = Named(columns)
-        self.memo: Memo | None = None  # made by a walk, as plain samples need none
-        self.library: Library | None = None  # for numbers
+        self.first_tree, self.is_leaf, self.named = first_tree, is_leaf, Named(columns)
+        self.tied: dict[Any, Any] = {}
 
     def place(self, *values: Any) -> Any:
         """One place, stacked. The commonest need no walk."""
-        if type(values[0]) in SCALARS or library_of(values[0]):
-            return self._leaves([], values)
-        return walk(self.visit, values[0], values)
+        is_leaf = type(values[0]) in SCALARS or library_of(values[0])
+        return self._leaves([], values) if is_leaf else walk(self.visit, values[0], values)
 
     def visit(self, path: list[Any], first: Any, values: Sequence[Any]) -> Visit[Any]:
         self.memo = self.memo or Memo()
@@ -126,40 +125,35 @@ class _Stacker:
         children = []
         for key, place in zip(level.keys, places, strict=True):
             children.append((yield key, place[0], place))
-        return level.rebuild(children, attributes, self.memo)
+        return keep_tie(self.tied, values, level.rebuild(children, attributes or None, self.memo))
 
     def _open(self, value: Any) -> Level | None:
         if library_of(value) or (isinstance(value, LISTS) and not has_array(value, self.memo)):
             return None
         return one_level(value, self.is_leaf, self.memo)
 
-    def _lined_up(
-        self, path: list[Any], level: Level, values: Sequence[Any]
-    ) -> tuple[Iterable[Sequence[Any]], dict[str, Any] | None]:
+    def _lined_up(self, path: list[Any], level: Level, values: Sequence[Any]) -> tuple[Any, Any]:
         """The values of each child of some containers, and the attributes of their batch."""
         cls, arity, names = level.node
         is_plain = cls in (dict, list, tuple) and set(map(type, values)) == {cls}
         if is_plain and set(map(len, values)) == {arity}:
-            keys = names if cls is dict else range(arity)
             with suppress(KeyError):
-                return [[value[key] for value in values] for key in keys], None
-        rows, attributes = [], []
+                return [[x[key] for x in values] for key in names or range(arity)], None
+        rows, owns = [], []
         for number, value in enumerate(values):
             own = one_level(value, self.is_leaf, self.memo)
-            children = None if own is None else _matching(level, own)
-            if own is None or children is None:
+            if own is None or (children := _matching(level, own)) is None:
                 raise _differ("structures", path, values, number)
             rows.append([_rebound(child, value, level.obj) for child in children])
-            attributes.append({n: _rebound(x, value, level.obj) for n, x in own.attributes.items()})
-        stacked = {name: _attribute(name, attributes) for name in dict.fromkeys(chain(*attributes))}
-        return zip(*rows, strict=True), stacked or None
+            owns.append({n: _rebound(x, value, level.obj) for n, x in own.attributes.items()})
+        attributes = {name: _attribute(name, owns) for name in dict.fromkeys(chain(*owns))}
+        return zip(*rows, strict=True), attributes
 
     def _leaves(self, path: list[Any], values: Sequence[Any]) -> Any:
         """Values of which the first is not opened."""
         first = values[0]
         if library := library_of(first):
-            self.library = self.library or library
-            return _arrays(path, values, first, library)
+            return self._arrays(path, values, library)
         if (first is None or is_function(first)) and all(same_value(first, x) for x in values):
             return first
         is_closed = type(first) is list and self.is_leaf is not None and self.is_leaf(first)
@@ -170,18 +164,17 @@ class _Stacker:
             return list(values)  # text, which needs no search for arrays
         for number, value in enumerate(values):
             if library := library_of(value):
-                return _arrays(path, values, value, library)
+                return self._arrays(path, values, library)
             if info.library(value) == "stored":
                 raise error_needing_path("A StoredArray holds no data. Call its .read() first.")
             if self._open(value):
                 raise _differ("structures", path, values, number)
         return list(values)
 
-    def _numbers(self, path: list[Any], values: Sequence[Any]) -> Any:
+    def _numbers(self, path: list[Any], values: Sequence[Any], library: Any = None) -> Any:
         """Numbers, or lists of them, as one array. None for anything else."""
-        rows = len(values)
-        sizes: list[set[int]] = []
-        while (classes := set(map(type, values))) == {list} and len(sizes) < _MAX_NESTING:
+        sizes = [{len(values)}]
+        while (classes := set(map(type, values))) == {list} and len(sizes) <= _MAX_NESTING:
             sizes.append(set(map(len, values)))
             values = list(chain.from_iterable(values))
         if not values or not (classes.issubset(_NUMBERS) or all(map(_is_number, values))):
@@ -189,16 +182,37 @@ class _Stacker:
         for own in sizes:
             if len(own) > 1:
                 raise _refusal(f"The lists have from {min(own):,} to {max(own):,} items.", path)
-        self.library = library = self.library or _first_library(self.first_tree)
-        if len(classes) == 1 and type(values[0]) in _NUMBERS:
+        self.library = self.library or _first_library(self.first_tree)
+        library = library or self.library
+        if len(classes) > 1:
+            numbers = list(map(plain, values))
+            widest = max(set(map(type, numbers)), key=_NUMBERS.index)
+            batch = _exact(numbers, library.from_numbers(numbers, widest))
+        elif type(values[0]) in _NUMBERS:
             batch = library.from_numbers(values, type(values[0]))
-        elif len(classes) == 1:  # one of NumPy's, whose dtype stays
+        else:  # one of NumPy's classes, whose dtype stays
             batch = _exact(values, library.module.asarray(NUMPY.module.asarray(values)))
-        else:
-            plain = list(map(_plain, values))
-            widest = max(set(map(type, plain)), key=_NUMBERS.index)
-            batch = _exact(plain, library.from_numbers(plain, widest))
-        return batch.reshape(rows, *map(min, sizes)) if sizes else batch
+        return batch.reshape(*map(min, sizes)) if len(sizes) > 1 else batch
+
+    def _arrays(self, path: list[Any], values: Sequence[Any], library: Library) -> Any:
+        """Values among which is an array. A number may stand for one with no axis."""
+        self.library = self.library or library
+        is_one_kind = library is TORCH or len(set(map(type, values))) == 1  # torch checks that
+        try:
+            if is_one_kind and not tracing():
+                batch = library.stack(values, in_worker() and len({x.dtype for x in values}) == 1)
+                # To ask every tensor for its dtype would make this slower than default_collate.
+                asked = values[:1] if library is TORCH and batch.ndim > 1 else values
+                return batch if {x.dtype for x in asked} == {batch.dtype} else _exact(values, batch)
+        except (RuntimeError, ValueError, TypeError, AttributeError):
+            pass  # they cannot be shared, or what is wrong is found below
+        arrays = [self._numbers(path, [x], library)[0, ...] if _is_number(x) else x for x in values]
+        for number, one in enumerate(arrays):
+            if library_of(one) is not library_of(arrays[0]):
+                raise _differ("kinds of value", path, values, number)
+            if library_of(one) and one.shape != arrays[0].shape:
+                raise _differ("shapes", path, values, number)
+        return _exact(values, library.stack(arrays))
 
 
 def _matching(level: Level, other: Level) -> list[Any] | None:
@@ -220,43 +234,23 @@ def _first_library(tree: Any) -> Library:
     """The library of a tree's first array, or else the one to use."""
     arrays: list[Any] = []
     tree_map_only_(is_array, arrays.append, tree, keep_ties=False)
-    default = TORCH if "torch" in sys.modules else NUMPY
-    return next(filter(None, map(library_of, arrays)), default)
+    return next(filter(None, map(library_of, arrays)), TORCH if "torch" in sys.modules else NUMPY)
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in _NUMBERS or (info.is_numpy_scalar(value) and value.dtype.kind in "biufc")
 
 
-def _plain(value: Any) -> Any:
-    """One of NumPy's numbers as Python's, and anything else as it is."""
-    return value.item() if type(value) not in _NUMBERS and _is_number(value) else value
-
-
 def _exact(values: Sequence[Any], batch: Any) -> Any:
-    """A batch of numbers, unless a float or one of JAX's 32-bit dtypes has changed an integer."""
-    is_known = not tracing() and info.has_values(batch)
-    for value, kept in zip(map(_plain, values), batch.tolist() if is_known else (), strict=False):
-        if type(value) is int and value != kept:
-            message = f"The integer {value} does not fit {info.dtype_name(batch)}."
-            raise error_needing_path(message, OverflowError)
+    """A batch, unless a float or one of JAX's 32-bit dtypes has changed an integer in it."""
+    if tracing() or not info.has_values(batch):
+        return batch
+    for value, kept in zip(values, batch.tolist() if batch.ndim == 1 else batch, strict=True):
+        is_integer = "int" in info.dtype_name(value) if info.library(value) else type(value) is int
+        if is_integer and plain(value) != plain(kept):
+            message = f"{describe(value)} does not fit {info.dtype_name(batch)} exactly."
+            raise error_needing_path(f"{message} Give all the trees one dtype.", OverflowError)
     return batch
-
-
-def _arrays(path: list[Any], values: Sequence[Any], like: Any, library: Library) -> Any:
-    """Values among which `like` is the first array. A number may stand for one with no axis."""
-    if library is TORCH or len(set(map(type, values))) == 1:  # torch takes only its own
-        try:
-            return library.stack(values)
-        except (RuntimeError, ValueError, TypeError, AttributeError):
-            pass  # what is wrong is found below
-    arrays = [library.scalar(_plain(x), like) if _is_number(x) else x for x in values]
-    for number, one in enumerate(arrays):
-        if (library_of(one) is library) != (library_of(arrays[0]) is library):
-            raise _differ("kinds of value", path, values, number)
-        if library_of(one) and one.shape != arrays[0].shape:
-            raise _differ("shapes", path, values, number)
-    return library.stack(arrays) if like.shape else _exact(values, library.stack(arrays))
 
 
 def _attribute(name: str, attributes: list[dict[str, Any]]) -> Any:

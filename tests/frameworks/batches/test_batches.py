@@ -224,6 +224,31 @@ def test_an_ensemble_of_nnx_models():
     pytree.assert_close(tree_index(states, 1), nnx.state(models[1]))
 
 
+def test_layers_that_share_a_param_still_do():
+    models = [nnx.List([nnx.Linear(2, 2, rngs=nnx.Rngs(n)) for _ in "ab"]) for n in range(3)]
+    for first, second in models:
+        second.kernel = first.kernel
+    ensemble = tree_stack(models)
+    for first, second in (ensemble, tree_index(ensemble, [1]), *tree_unstack(ensemble)):
+        assert first.kernel is second.kernel and first.bias is not second.bias
+    pytree.assert_close(tree_unstack(ensemble), models)
+
+
+def test_an_array_at_two_places_of_a_sample_gives_two_batches():
+    batch = tree_stack([dict.fromkeys(["ids", "labels"], torch.ones(2))] * 2)
+    batch["labels"][:] = -100
+    assert (batch["ids"] == 1).all()
+
+
+@pytest.mark.parametrize("xp", [torch, jnp])
+def test_integer_arrays_beside_floats_are_exact_or_refused(xp):
+    large, half = xp.asarray([2**24 + 1]), xp.asarray([0.5])
+    for values in ([large, half], [large, half, large], [half[0], large[0]]):
+        with pytest.raises(OverflowError, match=r"At \['id'\].*float32"):
+            tree_stack([{"id": value} for value in values])
+    assert tree_stack([large - 1, half]).tolist() == [[2**24], [0.5]]
+
+
 @pytest.mark.parametrize("xp", LIBRARIES.values(), ids=LIBRARIES)
 def test_numbers_go_to_the_library_of_the_arrays(xp):
     pairs = [(0, 2.0), (0.1, xp.ones(()))]
@@ -249,8 +274,8 @@ def test_as_a_collate_fn(workers):
 def described_in_the_worker(rows):
     batch = tree_stack(rows)
     image = batch["image"]
-    sent = len(ForkingPickler.dumps(image.copy())), getattr(image.base, "is_shared", bool)()
-    return batch | {"view": image[::-1], "how": (type(image), *sent)}
+    sent = [len(ForkingPickler.dumps(array)) for array in (image.copy(), np.asarray(image))]
+    return batch | {"view": image[::-1], "mean": image.mean(), "sent": min(sent)}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -259,11 +284,12 @@ def test_numpy_images_leave_a_worker_in_shared_memory():
         {"image": np.full((512, 512, 3), n, "uint8"), "name": np.full(2**17, str(n)), "y": n}
         for n in range(4)
     ]
-    loader = DataLoader(rows, 2, collate_fn=described_in_the_worker, num_workers=1)
+    loader = DataLoader(rows, 2, collate_fn=described_in_the_worker, num_workers=1, timeout=60)
     for batch, start in zip(list(loader), (0, 2), strict=True):
-        cls, size_of_a_copy, was_shared = batch.pop("how")
-        assert cls is type(batch["image"]) is np.ndarray and size_of_a_copy > batch["image"].nbytes
-        assert was_shared and batch["image"].base.is_shared() and batch["image"].flags.writeable
+        image = batch["image"]
+        assert batch.pop("sent") > image.nbytes and type(batch.pop("mean")) is np.float64
+        assert type(image) is type(batch["view"]) is np.ndarray
+        assert image.base.is_shared() and image.flags.writeable
         assert batch.pop("view")[:, 0, 0, 0].tolist() == [start + 1, start]
         pytree.assert_close(batch, tree_stack(rows[start : start + 2]))
 
@@ -407,7 +433,7 @@ def test_other_bad_input():
             tree_index(batch["x"], index)
     for index in (True, 1.0, [[0]], "x", None, (), (0, ...), np.ones(1), [0, True]):
         with pytest.raises(TypeError, match="An index is"):
-            tree_index(batch["x"], index)
+            tree_index(jnp.eye(3), index)
     cache = transformers.DynamicCache()
     cache.update(torch.ones(3, 1, 1, 1), torch.ones(3, 1, 1, 1), 0)
     with pytest.raises(TypeError, match=r"At \[1\]: This DynamicCache holds arrays.*register_cont"):

@@ -161,7 +161,7 @@ def test_the_error_for_a_column_that_was_not_named_shows_the_call(item):
     parts = {"x": np.ones(2), "labels": [item, item]}
     for batch in (parts, dict(reversed(parts.items()))):
         with pytest.raises(ValueError, match=r"lengths differ.*columns='labels'"):
-            tree_index(batch, 2)
+            tree_index(batch, 1)
         assert tree_index(batch, [1], columns="labels")["labels"][0] is item
 
 
@@ -216,8 +216,7 @@ class Counting(list):
         return super().__getitem__(row)
 
     def __iter__(self):
-        Counting.reads += len(self)
-        return super().__iter__()
+        return (self[row] for row in range(len(self)))
 
 
 @pytest.mark.parametrize(("item", "columns"), [("id", None), ({"x": np.ones(1)}, "c")])
@@ -228,11 +227,22 @@ def test_a_long_column_is_not_read_through(item, columns):
     assert 0 < Counting.reads < 100
 
 
+@pytest.mark.parametrize("rows", [3, 201])
 @pytest.mark.parametrize("place", [0, 100, 200])
-def test_an_array_is_found_anywhere_in_a_long_list(place):
+def test_an_array_is_found_anywhere_among_nones(place, rows):
     parts = [None] * 201
-    parts[place] = np.arange(3)
-    assert tree_index({"x": np.arange(3), "parts": parts}, 2)["parts"][place] == 2
+    parts[place] = np.arange(rows)
+    assert tree_index({"x": np.arange(rows), "parts": parts}, 2)["parts"][place] == 2
+
+
+def test_an_array_far_down_a_column_is_not_given_out_unless_the_column_is_named():
+    batch = {"x": np.arange(201), "c": ["a"] * 100 + [np.arange(201)] + ["b"] * 100}
+    for call in (tree_unstack, lambda b: tree_index(b, [100]), lambda b: tree_index(b, 100)):
+        with pytest.raises(ValueError, match=r"two ways.*columns='c'"):
+            call(batch)
+    with pytest.raises(ValueError, match="two ways"):
+        tree_index(batch | {"x": np.ones(3)}, 0)
+    assert tree_index(batch, 100, columns="c")["c"] is batch["c"][100]
 
 
 @pytest.mark.parametrize(
