@@ -25,7 +25,6 @@ CONSTANTS = {
     "rows": "MAX_ROWS",
     "boxes": "_MAX_BOXES",
     "children": "_MAX_CHILDREN",
-    "searched": "advice._SEARCHED",
 }
 
 
@@ -36,13 +35,8 @@ def _modules():
 
 
 def _constant(name):
-    """The value of `NAME` or, where two modules give that a value of their own, `module.NAME`."""
-    module_name, _, constant = name.rpartition(".")
-    values = [
-        vars(module)[constant]
-        for module in _modules()
-        if module.__name__.endswith(module_name) and constant in vars(module)
-    ]
+    """The value of a constant, in whichever module has it."""
+    values = [vars(module)[name] for module in _modules() if name in vars(module)]
     if not values or any(value != values[0] for value in values):
         raise LookupError(f"The package has no single constant {name}.")
     return values[0]
