@@ -6,6 +6,7 @@ The extensions for argparse read help as reStructuredText, which breaks on a pat
 import argparse
 import copy
 import functools
+import inspect
 import re
 import textwrap
 
@@ -65,7 +66,7 @@ def _epilog(command):
 
 class CommandReference(SphinxDirective):
     def run(self):
-        self.env.note_reread()
+        self.env.note_dependency(inspect.getfile(parser))
         main = parser()
         [subcommands] = [action for action in main._actions if action.nargs == argparse.PARSER]
         # MyST adds a section to the page as it parses it, ahead of what a directive returns.
