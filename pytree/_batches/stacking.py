@@ -61,8 +61,8 @@ def tree_stack(
             the length of a list of numbers.
         TypeError: ``trees`` is a mapping or an array, and not a sequence of trees.
         KeyError: A pattern matches nothing.
-        OverflowError: An integer would not keep its value in the array. Tensors with an axis are
-            checked only if the batch has another dtype than the first of them.
+        OverflowError: An integer would not keep its value in the array. This is not checked in a
+            trace, nor for tensors with an axis if the first and the last have the batch's dtype.
 
     Example:
         >>> samples = [{"x": np.zeros(2), "ids": [7, 8, 9, 0], "id": name} for name in "abc"]
@@ -111,8 +111,10 @@ class _Stacker:
 
     def place(self, *values: Any) -> Any:
         """One place, stacked. The commonest need no walk."""
-        is_leaf = type(values[0]) in SCALARS or library_of(values[0])
-        return self._leaves([], values) if is_leaf else walk(self.visit, values[0], values)
+        if library := library_of(values[0]):
+            return self._arrays([], values, library)
+        is_scalar = type(values[0]) in SCALARS
+        return self._leaves([], values) if is_scalar else walk(self.visit, values[0], values)
 
     def visit(self, path: list[Any], first: Any, values: Sequence[Any]) -> Visit[Any]:
         self.memo = self.memo or Memo()
@@ -202,8 +204,11 @@ class _Stacker:
             if is_one_kind and not tracing():
                 batch = library.stack(values, in_worker() and len({x.dtype for x in values}) == 1)
                 # To ask every tensor for its dtype would make this slower than default_collate.
-                asked = values[:1] if library is TORCH and batch.ndim > 1 else values
-                return batch if {x.dtype for x in asked} == {batch.dtype} else _exact(values, batch)
+                if library is TORCH and batch.ndim > 1:
+                    is_alike = values[0].dtype is values[-1].dtype is batch.dtype
+                else:
+                    is_alike = {x.dtype for x in values} == {batch.dtype}
+                return batch if is_alike else _exact(values, batch)
         except (RuntimeError, ValueError, TypeError, AttributeError):
             pass  # they cannot be shared, or what is wrong is found below
         arrays = [self._numbers(path, [x], library)[0, ...] if _is_number(x) else x for x in values]

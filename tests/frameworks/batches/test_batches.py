@@ -243,7 +243,7 @@ def test_an_array_at_two_places_of_a_sample_gives_two_batches():
 @pytest.mark.parametrize("xp", [torch, jnp])
 def test_integer_arrays_beside_floats_are_exact_or_refused(xp):
     large, half = xp.asarray([2**24 + 1]), xp.asarray([0.5])
-    for values in ([large, half], [large, half, large], [half[0], large[0]]):
+    for values in ([half, large], [large, half, large], [half[0], large[0]]):
         with pytest.raises(OverflowError, match=r"At \['id'\].*float32"):
             tree_stack([{"id": value} for value in values])
     assert tree_stack([large - 1, half]).tolist() == [[2**24], [0.5]]
