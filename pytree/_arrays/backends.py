@@ -1,18 +1,29 @@
-"""What differs between torch, NumPy and JAX in storing an array and making it again.
+"""What differs between torch, NumPy and JAX in stacking, comparing, storing and loading arrays.
 
 `BACKENDS` has one object for each library, under the name that `info.library` gives.
 """
 
+import array as packed
 import ctypes
 import importlib
 import inspect
+import re
 import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._core.classify import loaded
+from .._core.engine.compiling import tracing
 from .._text import class_name, error_needing_path
-from . import info
-from .dtypes import numpy_dtype, numpy_dtype_name, torch_dtype, unpadded
+from . import info, workers
+from .dtypes import (
+    from_bytes,
+    numpy_dtype,
+    numpy_dtype_if_any,
+    numpy_dtype_name,
+    torch_dtype,
+    unpadded,
+)
 from .libraries import require_recent
 
 _NO_DATA = (
@@ -21,6 +32,9 @@ _NO_DATA = (
 )
 # Text of width 0 takes no room in a file, so nothing else bounds the work that it can cause.
 MAX_EMPTY_ELEMENTS = 1_000_000
+_WORTH_SHARING = 2**19  # bytes: a smaller NumPy array goes sooner through a worker's pipe
+_TYPE_CODES = {bool: "B", int: "q", float: "d"}
+_NO_ARITHMETIC = re.compile(r"u?int[1-7]|bits.*|.*_x2")  # torch's packed dtypes
 
 
 class Traits(NamedTuple):
@@ -84,7 +98,37 @@ def _subclass_error(array: Any) -> Exception:
 class Backend:
     """The operations of one library. These are NumPy's, which the others build on."""
 
+    module_name = "numpy"
     dtype = staticmethod(numpy_dtype)
+
+    @property
+    def module(self) -> Any:
+        """The module that has `stack` and `asarray`."""
+        return sys.modules.get(self.module_name) or importlib.import_module(self.module_name)
+
+    def stack(self, arrays: Sequence[Any], share: bool = False) -> Any:
+        """Arrays of one shape as one array. To `share` its memory, they must have one dtype."""
+        numpy = self.module
+        if not tracing() and any(type(one) is not numpy.ndarray for one in arrays):
+            return (numpy.ma if any(hasattr(x, "mask") for x in arrays) else numpy).stack(arrays)
+        if share and len(arrays) * arrays[0].nbytes >= _WORTH_SHARING:
+            return workers.shared_array(arrays)
+        return numpy.stack(arrays)
+
+    def from_numbers(self, numbers: Sequence[Any], widest: type) -> Any:
+        """Python's numbers as an array, given the widest of their classes."""
+        # NumPy's own choice has 32 bits in a browser, and on Windows before NumPy 2.
+        return self.module.asarray(numbers, dtype="int64" if widest is int else widest)
+
+    def positions(self, given: Any) -> Any:
+        """A list of positions, or any library's array of them, as an index for these arrays."""
+        return given if info.is_tracer(given) else NUMPY.module.asarray(given).astype("int64")
+
+    def chunks(self, array: Any, blocks: Iterable[tuple[slice, ...]]) -> Iterator[Any]:
+        """Each block of an array, flat, in the library that is best at comparing it."""
+        array = self.module.asarray(array)  # a matrix would keep its two axes
+        for block in blocks:
+            yield array[(*block, ...)].ravel()
 
     def traits(self, array: Any) -> Traits:
         """The traits of an array that can be stored. Any other is refused."""
@@ -130,7 +174,51 @@ class Backend:
 
 
 class _Torch(Backend):
+    module_name = "torch"
     dtype = staticmethod(torch_dtype)
+
+    def stack(self, arrays: Sequence[Any], share: bool = False) -> Any:
+        torch, first = self.module, arrays[0]
+        if share and type(first) is torch.Tensor and first.is_cpu and not first.is_quantized:
+            return torch.stack(arrays, out=workers.shared_tensor(arrays, first.dtype))
+        return torch.stack(arrays)
+
+    def from_numbers(self, numbers: Sequence[Any], widest: type) -> Any:
+        torch = self.module
+        if widest is complex or tracing():
+            return torch.tensor(numbers, dtype=torch.complex128 if widest is complex else widest)
+        # torch.tensor takes three times as long over a list.
+        return torch.asarray(packed.array(_TYPE_CODES[widest], numbers), dtype=widest)
+
+    def positions(self, given: Any) -> Any:
+        if type(given) is list:
+            return given  # a tensor made of it would be on the default device, not the batch's
+        is_tensor = isinstance(given, self.module.Tensor)
+        return given.long() if is_tensor else self.module.from_numpy(NUMPY.positions(given))
+
+    def chunks(self, array: Any, blocks: Iterable[tuple[slice, ...]]) -> Iterator[Any]:
+        if (view := self._numpy_view(array)) is not array:
+            yield from NUMPY.chunks(view, blocks)
+            return
+        name = info.dtype_name(array)
+        for block in blocks:
+            # Other accelerators than CUDA's, such as Apple's, may lack float64.
+            chunk = (array[block] if array.is_cuda else array[block].cpu()).ravel()
+            if _NO_ARITHMETIC.fullmatch(name):
+                yield from_bytes(self.to_bytes(chunk), name, len(chunk))
+            else:
+                yield self._numpy_view(chunk)
+
+    def _numpy_view(self, tensor: Any) -> Any:
+        """A contiguous CPU tensor as a NumPy array on the same memory. Any other stays as it is.
+
+        torch wakes all its threads for each step on each chunk, which on a busy machine is slow.
+        """
+        name = info.dtype_name(tensor)
+        data = own_bytes(tensor) if sys.modules.get("numpy") and numpy_dtype_if_any(name) else None
+        if data is None:
+            return tensor
+        return from_bytes(data, name, tensor.numel()).reshape(tensor.shape)
 
     def traits(self, array: Any) -> Traits:
         require_recent("torch", "Saving a tensor")
@@ -221,6 +309,23 @@ class _Torch(Backend):
 
 
 class _Jax(Backend):
+    module_name = "jax.numpy"
+
+    def stack(self, arrays: Sequence[Any], share: bool = False) -> Any:
+        return self.module.stack(arrays)
+
+    def from_numbers(self, numbers: Sequence[Any], widest: type) -> Any:
+        return self.module.asarray(numbers, dtype=widest)
+
+    def chunks(self, array: Any, blocks: Iterable[tuple[slice, ...]]) -> Iterator[Any]:
+        # On the host, since JAX may lack float64 and takes subnormal numbers for zero. It keeps the
+        # host's copy of an array for as long as the array lives, hence `copy`.
+        whole = array.addressable_data(0) if array.is_fully_replicated else array.copy()
+        if not array.is_fully_replicated or whole.device.platform == "cpu":
+            whole = NUMPY.module.asarray(whole)
+        for block in blocks:
+            yield NUMPY.module.asarray(whole[block]).ravel()
+
     def traits(self, array: Any) -> Traits:
         if info.is_tracer(array):
             raise error_needing_path(_NO_DATA)
@@ -280,7 +385,8 @@ class _Jax(Backend):
         return module.NamedSharding(current, sharding.spec)
 
 
-BACKENDS: dict[Any, Backend] = {"numpy": Backend(), "torch": _Torch(), "jax": _Jax()}
+NUMPY, TORCH = Backend(), _Torch()
+BACKENDS: dict[Any, Backend] = {"numpy": NUMPY, "torch": TORCH, "jax": _Jax()}
 
 
 def backend_of(array: Any) -> Backend | None:

@@ -6,7 +6,7 @@ import math
 import sys
 from typing import Any
 
-from .backends import BACKENDS, Target, backend_of, is_jax_device
+from .backends import BACKENDS, NUMPY, Target, backend_of, is_jax_device
 from .backends import own_bytes as own_bytes
 from .dtypes import numpy_dtype
 from .stored import StoredArray, is_opaque, read_bytes
@@ -14,12 +14,12 @@ from .stored import StoredArray, is_opaque, read_bytes
 
 def raw_shape(array: Any) -> tuple[tuple[int, ...], int]:
     """The shape of what `to_bytes` gives, and the bytes in each element."""
-    return (backend_of(array) or BACKENDS["numpy"]).raw_shape(array)
+    return (backend_of(array) or NUMPY).raw_shape(array)
 
 
 def to_bytes(array: Any) -> memoryview:
     """An array's elements in row-major order. Only one that is not already so is copied."""
-    return (backend_of(array) or BACKENDS["numpy"]).to_bytes(array)
+    return (backend_of(array) or NUMPY).to_bytes(array)
 
 
 def read_array(stored: StoredArray, target: Target) -> Any:

@@ -54,6 +54,22 @@ def numpy_dtype(name: str, big_endian: bool = False) -> Any:
     return numpy.dtype(dtype).newbyteorder(">") if big_endian else numpy.dtype(dtype)
 
 
+def numpy_dtype_if_any(name: str) -> Any:
+    """NumPy's dtype of that name, or None if it has none."""
+    try:
+        return numpy_dtype(name)
+    except (ValueError, ImportError):
+        return None
+
+
+def from_bytes(data: Any, name: str, count: int) -> Any:
+    """Bytes as a flat NumPy array. If it lacks the dtype, each element is opaque."""
+    dtype = numpy_dtype_if_any(name)
+    if dtype is None:
+        dtype = f"V{len(data) // count}"
+    return importlib.import_module("numpy").ndarray(count, dtype, data)
+
+
 @functools.lru_cache(256)
 def can_widen(saved: str, wanted: str) -> bool:
     """Whether every value of one dtype is a value of another."""

@@ -3,11 +3,12 @@
 from typing import Any
 
 from .._arrays import info
+from .._arrays.backends import NUMPY, TORCH, Backend
 from .._core.describe import describe
 from .._core.engine.compiling import tracing
 from .._text import count, error_needing_path
 from . import columns
-from .libraries import NUMPY, TORCH, Library, library_of, plain
+from .libraries import library_of, plain
 
 
 class Index:
@@ -17,9 +18,9 @@ class Index:
         parts = given if isinstance(given, tuple) and given else [given]
         self.axes = [axis for part in parts for axis in _unmasked(part)]
         self.is_flat = not isinstance(given, tuple) and getattr(given, "ndim", 1) <= 1
-        self.converted: dict[Library | None, tuple[Any, ...]] = {}
+        self.converted: dict[Backend | None, tuple[Any, ...]] = {}
 
-    def take(self, rows: Any, library: Library | None, shape: tuple[int, ...]) -> list[Any]:
+    def take(self, rows: Any, library: Backend | None, shape: tuple[int, ...]) -> list[Any]:
         """The wanted rows of an array or a column, alone in a list. `shape` is the batch's."""
         if library not in self.converted:
             self.converted[library] = self._convert(library, shape)
@@ -28,10 +29,13 @@ class Index:
             return [rows[axes[0]] if type(axes[0]) is int else columns.take(rows, axes[0])]
         return [rows[axes]]
 
-    def _convert(self, library: Library | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    def _convert(self, library: Backend | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
         if len(shape) < len(self.axes) or not (library or self.is_flat):
-            what = "array has too few axes" if library else "column has one axis"
-            message = f"This {what} for the index. A tuple means axes; give positions as a list."
+            what = "array has fewer" if library else "column has only one"
+            message = (
+                f"A tuple as an index means several axes, but this {what}. To pick several rows, "
+                "give a list."
+            )
             raise error_needing_path(message, IndexError)
         axes = []
         for (part, masked), size in zip(self.axes, shape, strict=True):
@@ -53,7 +57,7 @@ def _unmasked(part: Any) -> list[tuple[Any, int | None]]:
     return [(part, None)]
 
 
-def _axis(part: Any, size: int, library: Library | None, is_alone: bool) -> Any:
+def _axis(part: Any, size: int, library: Backend | None, is_alone: bool) -> Any:
     """The index of one axis in the form that a library takes, or else that a column does."""
     if type(part) is slice:
         is_backwards = library is TORCH and (part.step or 1) < 0  # which torch cannot do

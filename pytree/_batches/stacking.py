@@ -8,6 +8,8 @@ from types import MethodType
 from typing import Any
 
 from .._arrays import info
+from .._arrays.backends import NUMPY, TORCH, Backend
+from .._arrays.workers import in_worker
 from .._core.classify import is_array
 from .._core.describe import describe
 from .._core.engine.choice import ENGINE, engine
@@ -23,7 +25,7 @@ from .._objects.level import Level, Memo, has_array, one_level
 from .._objects.walk import Visit, walk
 from .._text import SCALARS, error_needing_path
 from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts, keep_tie
-from .libraries import NUMPY, TORCH, Library, in_worker, library_of, plain
+from .libraries import library_of, plain
 
 _NUMBERS = (bool, int, float, complex)  # each holds the ones before it
 _MAX_NESTING = 5  # of lists of numbers. It also ends the reading of a list that holds itself
@@ -103,7 +105,7 @@ class _Stacker:
     """One call of `tree_stack`. `values` are always what the trees have at one place."""
 
     memo: Memo | None = None  # made by a walk, as plain samples need none
-    library: Library | None = None  # that of the first array
+    library: Backend | None = None  # that of the first array
 
     def __init__(self, first_tree: Any, is_leaf: IsLeaf, columns: Patterns) -> None:
         self.first_tree, self.is_leaf, self.named = first_tree, is_leaf, Named(columns)
@@ -196,7 +198,7 @@ class _Stacker:
             batch = _exact(values, library.module.asarray(NUMPY.module.asarray(values)))
         return batch.reshape(*map(min, sizes)) if len(sizes) > 1 else batch
 
-    def _arrays(self, path: list[Any], values: Sequence[Any], library: Library) -> Any:
+    def _arrays(self, path: list[Any], values: Sequence[Any], library: Backend) -> Any:
         """Values among which is an array. A number may stand for one with no axis."""
         self.library = self.library or library
         is_one_kind = library is TORCH or len(set(map(type, values))) == 1  # torch checks that
@@ -235,7 +237,7 @@ def _rebound(value: Any, owner: Any, first: Any) -> Any:
     return MethodType(value.__func__, first) if is_own else value
 
 
-def _first_library(tree: Any) -> Library:
+def _first_library(tree: Any) -> Backend:
     """The library of a tree's first array, or else the one to use."""
     arrays: list[Any] = []
     tree_map_only_(is_array, arrays.append, tree, keep_ties=False)

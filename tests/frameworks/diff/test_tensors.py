@@ -14,7 +14,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 import pytree
 from frameworks.models import DTYPES
-from pytree._diff import chunks
+from pytree._arrays import backends
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_torch_s_arithmetic_gives_what_numpy_s_does(dtype, atol, monkeypatch):
     if left.is_floating_point():
         left[0] = right[0] = torch.nan
     [expected] = pytree.tree_diff(left, right, atol=atol)
-    monkeypatch.setattr(chunks, "own_bytes", lambda tensor: None)
+    monkeypatch.setattr(backends._Torch, "_numpy_view", lambda self, tensor: tensor)
     [row] = pytree.tree_diff(left, right, atol=atol)
     assert repr(row) == repr(expected) and row.relative == pytest.approx(expected.relative)
 
