@@ -54,7 +54,7 @@ from ._core.tuples import (
     is_structseq_instance,
     structseq,
 )
-from ._interop.sharing import share_with
+from ._interop import torch as _torch  # noqa: F401 (it joins torch's registry to ours)
 from ._objects.map import map_only, tree_map, tree_map_only, tree_map_with_path
 
 if _typing.TYPE_CHECKING:
@@ -69,6 +69,7 @@ if _typing.TYPE_CHECKING:
     from ._classes.methods import PyTreeNode, register_pytree_node_class
     from ._diff.api import assert_close, tree_diff
     from ._diff.result import Diff, Difference
+    from ._interop.sharing import share_with
     from ._json.specs import treespec_dumps, treespec_loads
     from ._names.dotted import tree_from_dict, tree_to_dict
     from ._names.get import key_get
@@ -94,6 +95,7 @@ _TOOLS = {
     "_classes.methods": ["PyTreeNode", "register_pytree_node_class"],
     "_diff.api": ["assert_close", "tree_diff"],
     "_diff.result": ["Diff", "Difference"],
+    "_interop.sharing": ["share_with"],
     "_json.specs": ["treespec_dumps", "treespec_loads"],
     "_names.dotted": ["tree_from_dict", "tree_to_dict"],
     "_names.get": ["key_get"],

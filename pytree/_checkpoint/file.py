@@ -167,8 +167,8 @@ class TensorFile:
 
     @property
     def user_metadata(self) -> dict[str, str]:
-        """The metadata, less what `save` keeps there."""
-        return {key: text for key, text in self.metadata.items() if key not in header.OUR_KEYS}
+        """The metadata, less what `save` keeps there. safetensors writes it in a random order."""
+        return {key: self.metadata[key] for key in sorted(self.metadata.keys() - header.OUR_KEYS)}
 
     def records(self, verify: bool) -> Any:
         """The records of the tree that `save` wrote, or None if another tool wrote the file.

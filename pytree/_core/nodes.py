@@ -399,32 +399,18 @@ class Step(NamedTuple):
     closed: list[int]  # the entries whose subtrees end with this one, innermost first
 
 
-def preorder(sizes: Iterable[int]) -> Iterator[Step]:
-    """A step for each entry, given how many children each has."""
+def preorder(nodes: Nodes) -> Iterator[Step]:
+    """A step for each node and leaf."""
     parent, size, position = -1, 0, 0
     above: list[tuple[int, int, int]] = []
-    for number, own in enumerate(sizes):
+    for number, node in enumerate(nodes):
         step = tuple.__new__(Step, (number, parent, position, len(above), []))  # twice as quick
         above.append((parent, size, position + 1))
-        parent, size, position = number, own, 0
+        parent, size, position = number, node[1] if node else 0, 0
         while position == size:
             step.closed.append(parent)
             parent, size, position = above.pop()
         yield step
-
-
-def steps_to(steps: Sequence[Step], number: int) -> list[Step]:
-    """The steps that lead from the root to an entry, one for each key of its path."""
-    found = []
-    while number:
-        found.append(steps[number])
-        number = steps[number].parent
-    return found[::-1]
-
-
-def arities(nodes: Nodes) -> list[int]:
-    """How many children each node has."""
-    return [arity for _, arity, _ in [node or (None, 0, None) for node in nodes]]
 
 
 def subtree_end(nodes: Nodes, start: int) -> int:

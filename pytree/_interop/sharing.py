@@ -5,6 +5,7 @@ from typing import Literal
 
 from .._core import registry
 from .._core.describe import describe
+from . import jax as jax_registry
 from . import torch as torch_registry
 
 
@@ -37,8 +38,6 @@ def share_with(framework: Literal["torch", "jax"]) -> None:
     """
     if framework not in ("torch", "jax"):
         raise ValueError(f'Cannot share with {describe(framework)}, only with "torch" or "jax".')
-    from . import jax as jax_registry  # here, to keep `import pytree` quick
-
     bridge = torch_registry if framework == "torch" else jax_registry
     importlib.import_module(bridge.MODULE)  # outside the lock, as an import may register classes
     with registry.LOCK:

@@ -10,7 +10,7 @@ from .._core.describe import describe
 from .._core.engine import errors
 from .._core.engine.errors import add_path
 from .._core.keys import keystr, where
-from .._core.nodes import Node, NodeDef, arities, preorder
+from .._core.nodes import Node, NodeDef, preorder
 from .._core.spec import TreeSpec, as_spec, constructor_args, from_nodes, make_node
 from .._objects.containers import ContainerDef
 from .._text import error_needing_path, name_of
@@ -126,7 +126,7 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
     _check_protocol(1 if protocol is None else protocol)
     parts = ["[1, "]
     left_out: list[str] = []
-    for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
+    for step, node in zip(preorder(nodes), nodes, strict=True):
         known = len(left_out)
         try:
             text = _LEAF if node is None else _opening(node, step.depth, left_out)

@@ -11,10 +11,9 @@ from ..nodes import (
     MAX_DEPTH,
     Node,
     Nodes,
-    arities,
+    Step,
     node_class,
     preorder,
-    steps_to,
     type_name,
 )
 from ..registry import definition_of, spec_keys
@@ -40,9 +39,11 @@ def _look_again(obj: Any, expand: Callable[[Any], Any] = expand) -> Any:
 
 def path_to(nodes: Nodes, index: int, tree: Any = None) -> list[Any]:
     """The path of `nodes[index]`. The tree, if there is one, supplies custom nodes' keys."""
-    steps = list(preorder(arities([*nodes[:index], None])))
+    steps: list[Step] = []  # from the root down
+    for step in preorder([*nodes[:index], None]):
+        steps[step.depth :] = [step]
     path = []
-    for step in steps_to(steps, index):
+    for step in steps[1:]:
         node: Any = nodes[step.parent]
         _, arity, _ = node
         key = spec_keys(node)[step.position]

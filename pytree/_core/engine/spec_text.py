@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ..._text import printable
 from ..describe import brackets, describe, key_prefix
-from ..nodes import Node, Nodes, arities, node_class, preorder, type_name
+from ..nodes import Node, Nodes, node_class, preorder, type_name
 from ..registry import definition_of, lookup, spec_keys
 
 
@@ -33,7 +33,7 @@ def structure_text(nodes: Nodes) -> str:
     parts = []
     labels: dict[int, list[str]] = {-1: [""]}
     closings: dict[int, str] = {}
-    for step, node in zip(preorder(arities(nodes)), nodes, strict=True):
+    for step, node in zip(preorder(nodes), nodes, strict=True):
         parts.append((", " if step.position else "") + labels[step.parent][step.position])
         text = "*" if node is None else constant_text(node)
         if node is not None and text is None:

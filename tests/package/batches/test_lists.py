@@ -202,7 +202,7 @@ def test_a_tuple_is_several_axes():
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_column_has_only_one_axis(index, order):
     batch = dict([("x", np.eye(2)), ("id", [["a", "b"], ["c", "d"]])][::order])
-    with pytest.raises(IndexError, match=r"At \['id'\]: This column has one axis"):
+    with pytest.raises(IndexError, match=r"At \['id'\]: .*this column has only one"):
         tree_index(batch, index)
 
 
