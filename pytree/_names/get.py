@@ -95,8 +95,9 @@ def _is_indexed_by_key(obj: Any) -> bool:
 def _child(obj: Any, key: Any, is_last: bool) -> Any:
     """One step of a key path, where the key's own `get` fails or may fetch something else."""
     level = None if _is_indexed_by_key(obj) else one_level(obj)
-    if level is not None and key in level.keys:
-        return level.children[level.keys.index(key)]
+    for own, child in zip(level.keys, level.children, strict=True) if level else ():
+        if own == key:  # torch.compile cannot trace `index` over keys
+            return child
     if level is not None and isinstance(key, SequenceKey) and SequenceKey(0) in level.keys:
         return level.children[key.idx]  # counted from the end, or an IndexError
     if not hasattr(key, "get"):

@@ -183,6 +183,7 @@ class _Tie:
     def _note_write(self) -> None:
         self.is_written = True
 
+    @untraced(ValueError)
     def _refuse(self, row: int) -> NoReturn:
         arrays = self.selection.columns[0]
         own = memory.elements_key(arrays[row])

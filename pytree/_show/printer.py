@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, TextIO, TypeAlias
+from typing import Any, NamedTuple, TextIO, TypeAlias
 
 from .._arrays import info
 from .._core.classify import is_array, is_container_class
@@ -83,22 +83,28 @@ def _cycle_text(path: list[Any], obj: Any, prefix: str) -> str:
     return f"{prefix}<cycle: {class_name(obj)}>"
 
 
-def _wrapped(opening: str, texts: list[Any], closing: str, depth: int, width: int) -> Any:
-    """A container's text, or a list of its pieces if it needs a line for each child.
+class _Lines(NamedTuple):
+    """The text of a container that needs a line for each child."""
 
-    Pieces stay in nested lists, since to join them at every level would take quadratic time.
-    """
-    indent = "  " * (depth if depth < _MAX_INDENTS else _MAX_INDENTS)
-    if list not in map(type, texts):
-        line = f"{opening}{', '.join(texts)}{closing}"
-        room = width - len(indent) - (depth > 0)  # the root has no comma
-        if not texts or (len(line) <= room and "\n" not in line):
-            return line
+    pieces: list[Any]  # nested, since to join them at every level would take quadratic time
+    joined: str  # on one line, as it may yet fit beside its parent. A newline if it cannot
+
+
+def _wrapped(opening: str, texts: list[Any], closing: str, depth: int, width: int) -> str | _Lines:
+    """A container's text, on one line if that fits."""
+    indent, joined = "  " * (depth if depth < _MAX_INDENTS else _MAX_INDENTS), texts
+    if _Lines in map(type, texts):
+        joined = [text if type(text) is str else text.joined for text in texts]
+    line = f"{opening}{', '.join(joined)}{closing}"
+    room = width - len(indent) - (depth > 0)  # the root has no comma
+    if not texts or (len(line) <= room and "\n" not in line):
+        return line
     inner = "\n" + "  " * min(depth + 1, _MAX_INDENTS)
     pieces = [opening]
     for text in texts:
-        pieces += inner, text.replace("\n", inner) if type(text) is str else text, ","
-    return [*pieces, "\n", indent, closing.lstrip(",")]
+        pieces += inner, text.replace("\n", inner) if type(text) is str else text.pieces, ","
+    pieces += "\n", indent, closing.lstrip(",")
+    return _Lines(pieces, line if len(line) <= width else "\n")
 
 
 def tree_pformat(
@@ -158,7 +164,7 @@ def tree_pformat(
         return _wrapped(prefix + opening, texts, closing, depth, width)
 
     text = walk(visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
-    return "".join(tree_leaves(text))
+    return text if isinstance(text, str) else "".join(tree_leaves(text.pieces))
 
 
 def tree_pprint(

@@ -9,7 +9,7 @@ import numpy
 import pytest
 from corpus import Batch, Config, Layer, Pair, Point, trees
 from helpers import nested
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import pytree
@@ -28,6 +28,7 @@ class Unregistered:
 
 
 @given(literals, st.integers(0, 60))
+@example([[[1, 2]]], 10)
 def test_the_text_of_plain_data_is_that_data(tree, width):
     text = tree_pformat(tree, width=width, max_children=None, max_depth=None)
     assert ast.literal_eval(text) == tree
