@@ -38,6 +38,8 @@ def take(column: Any, positions: Any) -> Any:
         return type(column)(items)
     other = copy.copy(column)
     other.clear()
+    if isinstance(other, deque) and len(items) > len(column):  # its maxlen would drop some
+        deque.__init__(other)
     other.extend(items)
     return other
 

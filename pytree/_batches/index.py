@@ -6,7 +6,7 @@ from .._arrays import info
 from .._arrays.backends import NUMPY, TORCH, Backend
 from .._core.describe import describe
 from .._core.engine.compiling import tracing
-from .._text import count, error_needing_path
+from .._text import class_name, count, error_needing_path
 from . import columns
 from .libraries import library_of, plain
 
@@ -22,6 +22,13 @@ class Index:
 
     def take(self, rows: Any, library: Backend | None, shape: tuple[int, ...]) -> list[Any]:
         """The wanted rows of an array or a column, alone in a list. `shape` is the batch's."""
+        if len(shape) < len(self.axes) or not (library or self.is_flat):
+            what = "array has fewer" if library else "column has only one"
+            message = (
+                f"A tuple as an index means several axes, but this {what}. To pick several rows, "
+                "give a list."
+            )
+            raise error_needing_path(message, IndexError)
         if library not in self.converted:
             self.converted[library] = self._convert(library, shape)
         axes = self.converted[library]
@@ -30,13 +37,6 @@ class Index:
         return [rows[axes]]
 
     def _convert(self, library: Backend | None, shape: tuple[int, ...]) -> tuple[Any, ...]:
-        if len(shape) < len(self.axes) or not (library or self.is_flat):
-            what = "array has fewer" if library else "column has only one"
-            message = (
-                f"A tuple as an index means several axes, but this {what}. To pick several rows, "
-                "give a list."
-            )
-            raise error_needing_path(message, IndexError)
         axes = []
         for (part, masked), size in zip(self.axes, shape, strict=True):
             if masked not in (None, size):
@@ -53,7 +53,8 @@ def _unmasked(part: Any) -> list[tuple[Any, int | None]]:
     if isinstance(part, list) and part and all(type(plain(x)) is bool for x in part):
         return [([row for row, is_wanted in enumerate(part) if is_wanted], len(part))]
     if (library := library_of(part)) and part.ndim > 0 and info.dtype_name(part) == "bool":
-        return list(zip(library.module.where(part), part.shape, strict=True))
+        where = (TORCH if library is TORCH else NUMPY).module.where  # under jit, JAX's would trace
+        return list(zip(where(part), part.shape, strict=True))
     return [(part, None)]
 
 
@@ -82,8 +83,8 @@ def _row(given: Any, size: int) -> int:
     if type(row) is not int:
         raise TypeError(
             "An index is an int, a slice, a list or array of positions or booleans, or a tuple "
-            f"with one of those for each axis. This one has {describe(given)}."
+            f"with one of those for each axis, but not the {class_name(given)} {describe(given)}."
         )
     if not -size <= row < size:
-        raise IndexError(f"There is no row {row}: the batch has {count(size, 'row')}.")
+        raise IndexError(f"There is no row {row}: that axis of the batch has {count(size, 'row')}.")
     return row

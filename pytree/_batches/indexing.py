@@ -5,7 +5,6 @@ from typing import Any, TypeVar, cast
 
 from .._arrays import info
 from .._core.classify import is_array
-from .._core.describe import describe
 from .._core.keys import GetAttrKey, KeyPath, SequenceKey, dotted, where
 from .._core.nodes import DICTS, IsLeaf, PyTree
 from .._names.dotted import Patterns
@@ -65,9 +64,10 @@ def tree_index(batch: T, index: Any, *, is_leaf: IsLeaf = None, columns: Pattern
     belongs to every row, and so do a tuple of numbers, an empty list and an array with no axis.
 
     A list that holds arrays is opened, and so is ``default_collate``'s list of tuples of strings.
-    A list of such tuples, or of mappings or records, is refused if it has as many items as there
-    are rows, since it might be a column too. Name it in ``columns`` if it is one. If it is not,
-    make it a tuple, or pass ``columns=[]``.
+    A list of such tuples, of mappings or records, or of arrays with no axis, is refused if it has
+    as many items as there are rows, since it might be a column too. So is ``default_collate``'s
+    list of dicts of strings. Name it in ``columns`` if it is a column, and else make it a tuple.
+    ``columns=[]`` says that no list with arrays or tuples of strings is a column.
 
     The time follows the rows that are taken, so a column is not read through. A list is taken for
     one once it has shown 64 items with no array, not counting ``None``. It is refused if an array
@@ -143,7 +143,7 @@ class _Reader:
             return [value] * self.number
         if is_texts(value) or (isinstance(value, LISTS) and not _is_container(value, self.memo)):
             taken = self._rows(path, value, None, (len(value),))
-            if has_array(taken):  # beyond its head
+            if has_array(taken) or _is_collated_text(value):  # the first is beyond its head
                 raise _two_ways(path)
             return taken
         level = one_level(value, self.is_leaf, self.memo)
@@ -187,12 +187,13 @@ class _Reader:
     def _shared(self, leaf: Any, is_named: bool) -> list[Any]:
         """Any other leaf for each tree, unless it cannot belong to every row."""
         if is_named:
-            raise error_needing_path(f"columns= names {describe(leaf)}, which is not a list.")
+            raise error_needing_path(f"columns= names a {class_name(leaf)}, which is not a list.")
         is_declared = type(leaf) in SCALARS or (self.is_leaf and self.is_leaf(leaf))
         if not is_declared and (is_array(leaf) or holders(leaf)):
+            fix = "Convert it to an array or a list." if hasattr(leaf, "shape") else advice(leaf)
             raise error_needing_path(
                 f"This {class_name(leaf)} holds arrays, but is a leaf, so they would not follow "
-                f"their rows. {advice(leaf)} If it belongs to every row, say so with is_leaf."
+                f"their rows. {fix} If it belongs to every row, say so with is_leaf."
             )
         return [leaf] * self.number
 
@@ -202,11 +203,21 @@ def _is_container(items: Any, memo: Memo) -> bool:
     return has_array(head(items), memo) or all(map(is_texts, items))
 
 
+def _is_collated_text(items: Any) -> bool:
+    """Whether a column is also what default_collate makes of lists of dicts of strings."""
+
+    def is_square(part: Any) -> bool:
+        return type(part) is list and len(part) == len(items) and is_texts(tuple(part))
+
+    return all(type(item) is dict and item and all(map(is_square, item.values())) for item in items)
+
+
 def _could_be_rows(items: Any) -> bool:
-    """Whether an opened list is one of tuples of strings, or one of mappings or records."""
+    """Whether an opened list is one of tuples of strings, of records, or of arrays with no axis."""
     classes = {type(item) for item in items if item is not None}
     has_records = all(can_open(c) and c is not tuple and not issubclass(c, LISTS) for c in classes)
-    return len(items) > 0 and (has_records or all(map(is_texts, items)))
+    has_numbers = all(library_of(item) and not info.shape(item) for item in items)
+    return len(items) > 0 and (has_records or has_numbers or all(map(is_texts, items)))
 
 
 def _two_ways(path: Any, other_fix: str = "") -> ValueError:

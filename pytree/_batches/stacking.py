@@ -10,7 +10,7 @@ from typing import Any
 from .._arrays import info
 from .._arrays.backends import NUMPY, TORCH, Backend
 from .._arrays.workers import in_worker
-from .._core.classify import is_array
+from .._core.classify import is_array, loaded
 from .._core.describe import describe
 from .._core.engine.choice import ENGINE, engine
 from .._core.engine.compiling import tracing
@@ -23,7 +23,7 @@ from .._names.dotted import Patterns
 from .._objects.in_place import tree_map_only_
 from .._objects.level import Level, Memo, has_array, one_level
 from .._objects.walk import Visit, walk
-from .._text import SCALARS, error_needing_path
+from .._text import SCALARS, class_name, error_needing_path, listed
 from .columns import ENCODINGS, LISTS, Named, is_attribute_column, is_texts, keep_tie
 from .libraries import library_of, plain
 
@@ -44,7 +44,8 @@ def tree_stack(
     - Numbers become an array, and so do lists of numbers, nested up to five deep. Its library is
       that of the tree's first array. If there is none, it is torch if torch is imported, and
       otherwise NumPy. Floats keep 64 bits, except in JAX.
-    - A ``None`` or a function that all the trees share is kept.
+    - A ``None`` or a function that all the trees share is kept. Inside an Equinox module, so is a
+      number, a flag or a string.
     - Anything else becomes a list with one item for each tree: a *column*.
 
     An attribute that is not a child becomes a column if it has a list, or differs among the trees.
@@ -118,17 +119,20 @@ class _Stacker:
         is_scalar = type(values[0]) in SCALARS
         return self._leaves([], values) if is_scalar else walk(self.visit, values[0], values)
 
-    def visit(self, path: list[Any], first: Any, values: Sequence[Any]) -> Visit[Any]:
+    def visit(
+        self, path: list[Any], first: Any, values: Sequence[Any], in_equinox: bool = False
+    ) -> Visit[Any]:
         self.memo = self.memo or Memo()
         if self.named.has(path):
             return list(values)
         level = self._open(first)
         if level is None:
-            return self._leaves(path, values)
+            return self._leaves(path, values, in_equinox)
+        in_equinox = in_equinox or isinstance(first, loaded("equinox", "Module"))
         places, attributes = self._lined_up(path, level, values)
         children = []
         for key, place in zip(level.keys, places, strict=True):
-            children.append((yield key, place[0], place))
+            children.append((yield key, place[0], place, in_equinox))
         return keep_tie(self.tied, values, level.rebuild(children, attributes or None, self.memo))
 
     def _open(self, value: Any) -> Level | None:
@@ -153,12 +157,14 @@ class _Stacker:
         attributes = {name: _attribute(name, owns) for name in dict.fromkeys(chain(*owns))}
         return zip(*rows, strict=True), attributes
 
-    def _leaves(self, path: list[Any], values: Sequence[Any]) -> Any:
+    def _leaves(self, path: list[Any], values: Sequence[Any], in_equinox: bool = False) -> Any:
         """Values of which the first is not opened."""
         first = values[0]
         if library := library_of(first):
             return self._arrays(path, values, library)
-        if (first is None or is_function(first)) and all(same_value(first, x) for x in values):
+        # To Equinox a number is a setting, such as a dropout's rate, on which its code branches.
+        is_setting = first is None or is_function(first) or (in_equinox and type(first) in SCALARS)
+        if is_setting and all(same_value(first, x) for x in values):
             return first
         is_closed = type(first) is list and self.is_leaf is not None and self.is_leaf(first)
         if not is_closed and (numbers := self._numbers(path, values)) is not None:
@@ -274,10 +280,16 @@ def _attribute(name: str, attributes: list[dict[str, Any]]) -> Any:
 
 
 def _differ(what: str, path: list[Any], values: Sequence[Any], number: int) -> Exception:
-    first, other = (f"trees[{n}] has {describe(values[n])}" for n in (0, number))
-    return _refusal(f"The {what} differ: {first}, but {other}.", path)
+    sides = values[0], values[number]
+    texts = [describe(side) for side in sides]
+    if texts[0] == texts[1]:  # as for arrays of two libraries
+        texts = [f"the {class_name(side)} {describe(side)}" for side in sides]
+    cause = f"The {what} differ: trees[0] has {texts[0]}, but trees[{number}] has {texts[1]}."
+    if all(isinstance(side, Mapping) for side in sides) and (keys := {*sides[0]} ^ {*sides[1]}):
+        cause += f" Only one has {listed(sorted(map(describe, keys)), 3)}."
+    return _refusal(cause, path, "Pad them" if what == "shapes" else "Make them alike")
 
 
-def _refusal(cause: str, path: list[Any]) -> Exception:
-    fix = f" Pad them, or keep them in a list with columns={dotted(path)!r}." if path else ""
+def _refusal(cause: str, path: list[Any], remedy: str = "Pad them") -> Exception:
+    fix = f" {remedy}, or keep them in a list with columns={dotted(path)!r}." if path else ""
     return error_needing_path(cause + fix, ValueError)

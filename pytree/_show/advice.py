@@ -5,7 +5,7 @@ from collections.abc import Iterator, MappingView
 from typing import Any
 
 from .._classes.fields import constructor_only_sets
-from .._core.classify import is_array, is_code, is_value, jax_knows
+from .._core.classify import is_array, is_code, is_value, jax_knows, loaded
 from .._core.instances import attributes, held_values, is_reachable
 from .._core.registry import LEAVES, SOURCES, lookup
 from .._objects.level import can_open
@@ -13,6 +13,11 @@ from .._text import SCALARS, class_name, name_of
 
 _MAX_OBJECTS = 100_000  # in one search: a reference may lead to a whole data set
 _MAX_CALLS = 12  # in one sentence
+
+
+def _is_data_frame(obj: Any) -> bool:
+    """Whether a value is a pandas table, whose arrays no search of attributes finds."""
+    return isinstance(obj, loaded("pandas", "DataFrame"))
 
 
 def _ways_to_arrays(leaf: Any, array_free: dict[int, Any]) -> Iterator[list[Any]]:
@@ -24,12 +29,12 @@ def _ways_to_arrays(leaf: Any, array_free: dict[int, Any]) -> Iterator[list[Any]
     queue = [leaf]
     parents: dict[int, Any] = {id(leaf): None}
     for obj in queue:
-        if is_array(obj):
+        if is_array(obj) or _is_data_frame(obj):
             way = [obj]
             while (above := parents[id(way[-1])]) is not None:
                 parents[id(way[-1])] = None
                 way.append(above)
-            yield way[:0:-1]
+            yield way[:0:-1] if is_array(obj) else way[::-1]
         elif len(queue) < _MAX_OBJECTS and not is_code(obj):
             parts: Any = obj if isinstance(obj, MappingView) else held_values(obj)
             for part in parts:

@@ -11,6 +11,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pydantic
 import pytest
 import tensordict
@@ -541,3 +542,57 @@ def test_one_graph_under_torch_compile(name):
     torch.compiler.reset()
     compiled = torch.compile(lambda *given: function(*given), fullgraph=True, backend="eager")
     assert plain(compiled(*arguments)) == plain(function(*arguments))
+
+
+def test_an_equinox_ensemble_keeps_the_settings_that_its_code_branches_on():
+    models = [eqx.nn.MultiheadAttention(1, 2, key=jax.random.key(seed)) for seed in range(3)]
+    x, ensemble = jnp.arange(10.0).reshape(5, 2), tree_stack(models)
+    outputs = eqx.filter_vmap(lambda model: model(x, x, x))(ensemble)
+    np.testing.assert_allclose(outputs, [model(x, x, x) for model in models], atol=1e-5)
+    assert eqx.tree_equal(tree_unstack(ensemble), models)
+    assert tree_stack([eqx.nn.Dropout(0.25), eqx.nn.Dropout(0.5)]).p.tolist() == [0.25, 0.5]
+
+
+def test_collated_messages_are_refused_where_they_could_be_a_column():
+    samples = [{"x": n, "chat": [{"text": f"q{n}"}, {"text": f"a{n}"}]} for n in range(2)]
+    batch = default_collate(samples)
+    with pytest.raises(ValueError, match=r"\['chat'\] can be read in two ways"):
+        tree_index(batch, 0)
+    assert tree_index(batch | {"chat": tuple(batch["chat"])}, 1)["chat"] == (*samples[1]["chat"],)
+    assert tree_index(batch, 1, columns="chat")["chat"] == {"text": ["a0", "a1"]}
+
+
+def test_a_list_with_a_loss_for_each_row_is_not_left_in_its_old_order():
+    batch = {"x": torch.arange(3), "losses": list(torch.tensor([1.0, 2.0, 3.0]))}
+    with pytest.raises(ValueError, match="columns='losses'"):
+        tree_index(batch, [2, 0])
+    assert tree_index(batch, [2, 0], columns="losses")["losses"] == [3, 1]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame({"a": [1, 2, 3]}), pd.Series([1, 2, 3])])
+def test_a_pandas_object_is_not_left_unindexed(table):
+    with pytest.raises(TypeError, match=r"At \['table'\].*Convert it to an array or a list"):
+        tree_index({"x": torch.arange(3), "table": table}, [2, 0])
+
+
+def test_sampling_with_replacement_from_a_full_deque():
+    batch = {"x": np.arange(3), "id": collections.deque("abc", maxlen=3)}
+    assert list(tree_index(batch, [0, 1, 2, 0, 1])["id"]) == list("abcab")
+
+
+def test_a_mask_that_is_a_constant_under_jit():
+    mask = jnp.array([True, False, True])
+    assert jax.jit(lambda batch: tree_index(batch, mask))([jnp.arange(3)])[0].tolist() == [0, 2]
+
+
+def test_an_array_with_too_few_axes_is_named_wherever_it_stands():
+    with pytest.raises(IndexError, match=r"At \['last'\].*several axes"):
+        tree_index({"x": torch.ones(2, 3), "last": torch.ones(2)}, (0, 1))
+
+
+def test_a_mismatch_names_the_key_or_the_class_that_differs():
+    wide = dict.fromkeys("abcdefghij", 0)
+    with pytest.raises(ValueError, match="Only one has 'z'"):
+        tree_stack([wide, wide | {"z": 0}])
+    with pytest.raises(ValueError, match=r"the Tensor f64\[2\], but .* the ndarray f64\[2\]"):
+        tree_stack([torch.ones(2).double(), np.ones(2)])

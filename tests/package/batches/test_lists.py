@@ -182,7 +182,7 @@ def test_bad_columns():
             call(given, columns="boxs")
         with pytest.raises(TypeError, match="Expected a pattern"):
             call(given, columns=[0])
-    with pytest.raises(TypeError, match=r"At \['split'\]: columns= names 'train'"):
+    with pytest.raises(TypeError, match=r"At \['split'\]: columns= names a str"):
         tree_unstack(batch, columns="split")
     with pytest.raises(ValueError, match="lengths differ"):
         tree_unstack(batch | {"boxes": []}, columns="boxes")
