@@ -16,7 +16,7 @@ class StoredArray:
     """An array in a file, of which only the header has been read.
 
     These come from :func:`load_lazy`. They print, count and compare like arrays, and
-    :func:`tree_diff` reads them piece by piece. One keeps no file open.
+    :func:`tree_diff` reads them chunk by chunk. One keeps no file open.
 
     Attributes:
         shape: The size of each axis, as a tuple.
@@ -99,12 +99,12 @@ def read_bytes(array: StoredArray) -> bytearray:
     return data
 
 
-def read_pieces(array: StoredArray, sizes: Iterable[int]) -> Iterator[bytearray]:
-    """The bytes of an array, in pieces of these sizes. The checksum is checked at the last byte."""
+def read_chunks(array: StoredArray, sizes: Iterable[int]) -> Iterator[bytearray]:
+    """The bytes of an array, in chunks of these sizes. The checksum is checked at the last byte."""
     offset = 0
     crc = 0
     for size in sizes:
-        piece = bytearray(size)
-        crc = array._entry.read_into(memoryview(piece), offset, crc)
+        chunk = bytearray(size)
+        crc = array._entry.read_into(memoryview(chunk), offset, crc)
         offset += size
-        yield piece
+        yield chunk

@@ -21,7 +21,7 @@ def tree_diff(
     Dicts, OrderedDicts and defaultdicts are compared by key, in any order. NaN equals NaN. A
     tensor's device, its ``requires_grad``, a flag that only one of two tensors has and a
     ``state_dict``'s ``_metadata`` do not count. Other attributes do. Arrays are compared in small
-    pieces, on their own CUDA device if they share one, and sparse ones stay sparse. A sharded JAX
+    chunks, on their own CUDA device if they share one, and sparse ones stay sparse. A sharded JAX
     array is gathered first. If two float arrays differ in dtype, that row also says how far apart
     their values are.
 

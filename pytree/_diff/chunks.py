@@ -43,8 +43,8 @@ def _stored_chunks(array: Any, limit: int) -> Iterator[Any]:
     shape = (array.nbytes,) if stored.is_opaque(array) else array.shape
     itemsize = array.nbytes // math.prod(shape)
     counts = [math.prod([s.stop - s.start for s in block]) for block in _blocks(shape, limit)]
-    pieces = stored.read_pieces(array, [count * itemsize for count in counts])
-    for data, count in zip(pieces, counts, strict=True):
+    chunks = stored.read_chunks(array, [count * itemsize for count in counts])
+    for data, count in zip(chunks, counts, strict=True):
         yield from_bytes(data, array.dtype, count)
 
 

@@ -4,8 +4,7 @@ import math
 import sys
 from typing import Any
 
-from .._arrays import info, stored
-from .._core.classify import loaded
+from .._arrays import info, memory, stored
 from .._text import SCALARS, class_name, printable
 from .chunks import CHUNK
 from .layouts import dense_pair, is_sparse
@@ -50,7 +49,7 @@ def number_row(left: Any, right: Any, rules: Rules) -> Difference | None:
 
 def is_plain_tensor(value: Any) -> bool:
     """Whether a value is a Tensor or a Parameter, and not of a subclass."""
-    return type(value) in (loaded("torch", "Tensor"), loaded("torch.nn", "Parameter"))
+    return type(value) in memory.plain_tensors()
 
 
 def plainly_equal(left: Any, right: Any, rules: Rules) -> bool:
@@ -113,6 +112,8 @@ def array_row(left: Any, right: Any, rules: Rules) -> Difference | None:
     is_cast = dtype != other_dtype
     if info.library(left) == info.library(right):  # NumPy's byte orders share a name
         is_cast = is_cast or (rules.check_dtype and left.dtype != right.dtype)
+    if not rules.check_dtype and dtype[:2] == other_dtype[:2] in ("<U", "|S"):
+        is_cast = False  # text of two widths
     has_values = info.has_values(left) and info.has_values(right)
     is_comparable = is_float if rules.check_dtype else is_number  # with another dtype
     if is_cast and not (has_values and is_comparable(dtype) and is_comparable(other_dtype)):

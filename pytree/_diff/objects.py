@@ -1,6 +1,7 @@
 """The parts by which a leaf is compared, if it is more than a plain array, a number or text."""
 
 import json
+import sys
 import types
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -32,14 +33,29 @@ def is_compound(array: Any) -> bool:
     return array.dtype.kind == "O" or bool(array.dtype.names) or hasattr(array, "mask")
 
 
-def _pandas_parts(obj: Any) -> Parts:
+def array_parts(array: Any, other: Any) -> Parts | None:
+    """The parts of one of two arrays, if either `is_compound`. None if their dtypes rule it out."""
+    if info.library(array) != "numpy" or info.library(other) != "numpy":
+        return numbered(array.unbind()) if array.dtype == other.dtype else None
+    has_mask = hasattr(array, "mask") or hasattr(other, "mask")
+    if has_mask and not (array.dtype.names or other.dtype.names):
+        numpy = sys.modules["numpy"]
+        mask, values = numpy.ma.getmaskarray(array), numpy.array(array)
+        values[mask | numpy.ma.getmaskarray(other)] = numpy.zeros((), array.dtype)
+        return [(GetAttrKey("mask"), mask), (HERE, values)]
+    if array.dtype != other.dtype:
+        return None
+    return [(MappingKey(n), array[n]) for n in array.dtype.names or ()] or [(HERE, array.tolist())]
+
+
+def _pandas_parts(obj: Any, other: Any) -> Parts:
     """The parts of a table, a column or an array, whose == goes element by element."""
     names = [name for name in ("index", "columns", "name", "dtype") if hasattr(type(obj), name)]
     parts = named({name: getattr(obj, name) for name in names})
     if "columns" in names:
         return parts + [(MappingKey(name), column.array) for name, column in obj.items()]
     # Integers that may be missing would otherwise become floats.
-    may_be_missing = obj.dtype.kind in "iu" and hasattr(obj.dtype, "na_value")
+    may_be_missing = obj.dtype.kind in "iu" and any(x.isna().any() for x in (obj, other))
     return parts + named({"values": obj.to_numpy(dtype=object if may_be_missing else None)})
 
 
@@ -50,7 +66,7 @@ def known_parts(obj: Any, other: Any) -> Parts | None:
     if to_tree is not None:
         return [(HERE, to_tree(obj))]
     if cls.__module__.partition(".")[0] == "pandas" and hasattr(cls, "equals"):
-        return _pandas_parts(obj)
+        return _pandas_parts(obj, other)
     if cls is types.MethodType and obj.__func__ is other.__func__:
         return named({"__self__": obj.__self__})
     if cls is types.FunctionType and obj is not other and obj.__code__ is other.__code__:

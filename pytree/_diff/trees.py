@@ -247,13 +247,7 @@ class _Comparison:
     def arrays(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
         """Compare two arrays, the attributes that they share, and the arrays that only one has."""
         if objects.is_compound(left) or objects.is_compound(right):
-            if (info.shape(left), left.dtype) != (info.shape(right), right.dtype):
-                kind: Kind = "dtype" if info.shape(left) == info.shape(right) else "shape"
-                return _here(Difference((), kind, left, right))
-            parts = [
-                x.unbind() if info.library(x) == "torch" else x.tolist() for x in (left, right)
-            ]
-            return _as_one_row(Difference((), "value", left, right), (yield HERE, *parts, False))
+            return (yield from self.compounds(path, left, right))
         found = _here(array_row(left, right, self.rules))
         self.rules.progress(left)
         if self.rules.like_torch or not (is_plain_tensor(left) and is_plain_tensor(right)):
@@ -267,6 +261,20 @@ class _Comparison:
             for own in (vars(left), vars(right))
         ]
         return found + (yield from self.pairs(path, ours, theirs, False))
+
+    def compounds(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
+        """One row for two arrays that are compared by parts. It names the one that differs most."""
+        if info.shape(left) != info.shape(right):
+            return _here(Difference((), "shape", left, right))
+        ours, theirs = objects.array_parts(left, right), objects.array_parts(right, left)
+        if ours is None or theirs is None:
+            return _here(Difference((), "dtype", left, right))
+        found = yield from self.pairs(path, ours, theirs, False)
+        found.sort(key=lambda placed: -placed[1].largest)
+        kind: Kind = "dtype" if any(row.kind == "dtype" for _, row in found) else "value"
+        total = sum([row.count for _, row in found])
+        whole = _as_one_row(Difference((), kind, left, right), found)
+        return [(link, replace(row, count=total, _size=0)) for link, row in whole]
 
     def objects(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
         """Compare two leaves of one class: by known parts, by ==, or else by their state."""

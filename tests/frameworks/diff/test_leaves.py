@@ -93,3 +93,8 @@ def test_an_nnx_model_with_its_static_fields():
     right.linear.bias[...] += 1
     right.eval()
     assert found(left, right) == [(".dropout", "context"), (".linear.bias.value", "value")]
+
+
+def test_a_column_of_integers_is_compared_whole():
+    [row] = pytree.tree_diff(pd.DataFrame({"a": [1, 2, 3]}), pd.DataFrame({"a": [2, 3, 30]}))
+    assert (row.count, row.largest) == (3, 27)

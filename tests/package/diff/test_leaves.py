@@ -135,8 +135,8 @@ def test_tolerances_are_for_numbers():
     [
         ("long text", "aaaa1aaaa"),
         ("long bytes", "aaaa\\x01aaaa"),
-        ("records", "first inside at [0][1]"),
-        ("mask", "first inside at [1]"),
+        ("records", "first inside at ['b']"),
+        ("mask", "first inside at .mask"),
         ("closure", "first inside at .x"),
         ("own == with NaN", "first inside at .step"),
         ("nested leaves", "first inside at .inner.step"),
@@ -286,3 +286,25 @@ def test_the_worst_element_is_one_that_exceeds_the_tolerance():
     left[-2], right[-2] = 1, 2
     [row] = pytree.tree_diff(left, right, rtol=0.01)
     assert (row.count, row.largest) == (1, 1) and "1 at [299998] vs 2" in repr(row)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda values: np.ma.array([*values, np.random.rand()], mask=[0, 0, 0, 1]),
+        lambda values: np.array([tuple(values)], [(name, "f8") for name in "abc"]),
+        lambda values: np.array(values, object),
+    ],
+)
+def test_the_row_for_an_array_with_parts_counts_them_all(make):
+    [row] = pytree.tree_diff(make([1.0, 2.0, 3.0]), make([1.5, 2.0, 30.0]))
+    assert (row.kind, row.count, row.largest) == ("value", 2, 27)
+
+
+def test_masked_and_text_arrays_follow_the_options_of_assert_close():
+    single = np.ma.array([1.0], dtype="f4")
+    pytree.assert_close(single, single + np.float32(1e-6))
+    pytree.assert_close(single, single.astype("f8"), check_dtype=False)
+    pytree.assert_close(np.array(["a", "bb"])[:1], np.array(["a"]), check_dtype=False)
+    with pytest.raises(AssertionError, match="dtype"):
+        pytree.assert_close(single, single.astype("f8"))
