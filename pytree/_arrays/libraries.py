@@ -21,11 +21,10 @@ def is_too_old(library: str) -> bool:
     return () < version(library) < OLDEST[library]
 
 
-def require_recent(library: str, purpose: str, oldest: tuple[int, ...] = ()) -> None:
-    """Refuse a library that `is_too_old`, or is older than `oldest` if that is given."""
-    oldest = oldest or OLDEST[library]
-    if () < version(library) < oldest:
-        needed = ".".join(map(str, oldest))
+def require_recent(library: str, purpose: str) -> None:
+    """Refuse a library that `is_too_old`."""
+    if is_too_old(library):
+        needed = ".".join(map(str, OLDEST[library]))
         raise RuntimeError(
             f"{purpose} needs {library} {needed} or newer, but this is {_version_text(library)}."
         )

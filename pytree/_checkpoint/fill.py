@@ -7,11 +7,11 @@ from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .._core.classify import loaded
+from .._core.classify import is_record_class, loaded
 from .._core.copying import Entangled, attach, detach
 from .._core.flatten import tree_leaves
 from .._core.instances import set_attributes, slot_names
-from .._core.keys import GetAttrKey, MappingKey, SequenceKey, label
+from .._core.keys import GetAttrKey, MappingKey, SequenceKey, label, shortened
 from .._core.nodes import DICTS, NodeDef, PyTree
 from .._core.references import METHODS
 from .._core.registry import LEAVES
@@ -43,6 +43,10 @@ class _Entry(NamedTuple):
     loaded: Any
 
 
+def _is_nnx(obj: Any, name: str) -> bool:
+    return isinstance(obj, loaded("flax.nnx", name))
+
+
 class _Filler:
     """What lasts through one load."""
 
@@ -52,7 +56,7 @@ class _Filler:
         self.mismatches = Mismatches()
         self.arrays = Arrays(reader, self.mismatches)
         self.memo = Memo()
-        self.equinox_depth = 0
+        self.is_filtered: bool | None = None  # inside an Equinox module, whether eqx.filter made it
 
     def run(self, like: PyTree, root: Part, is_reading: bool) -> Any:
         """Walk the template."""
@@ -73,18 +77,31 @@ class _Filler:
             saved.use = "whole"
             self.choices.append(id(like))
             return self.shared[number, id(like)][0]
-        level = stored_level(like) or (one_level(like) if has_array(like, self.memo) else None)
-        if level is None or level.nodedef.constant or self._is_placeholder(like, saved):
+        level = stored_level(like) or (one_level(like) if self._opens(like, name) else None)
+        if level is None or level.nodedef.constant or self._is_placeholder(level, saved):
             return self._leaf(path, like, saved)
-        start, is_equinox = len(self.choices), isinstance(like, loaded("equinox", "Module"))
+        start, outside = len(self.choices), (self.is_filtered, self.arrays.variable)
         self.choices.append(type(like))
-        self.equinox_depth += is_equinox
-        result = yield from _Container(self, level, name, saved).fill(path)
-        self.equinox_depth -= is_equinox
-        if number is not None:  # one saved object gives one, if the template asks the same of it
+        if self.is_filtered is None and isinstance(like, loaded("equinox", "Module")):
+            self.is_filtered = saved is None or not saved.has_plain_value()
+        if _is_nnx(like, "Variable"):
+            self.arrays.variable = id(like)
+        if saved and "array" in saved.record:  # a variable that was saved as its array
+            array = self._array(path, level.children[0], saved)
+            result = level.rebuild([array]) if self.is_reading else None
+        else:
+            result = yield from _Container(self, level, name, saved).fill(path)
+        self.is_filtered, self.arrays.variable = outside
+        if _is_nnx(like, "Variable") or _is_nnx(like, "Module"):  # which nnx ties by identity
+            result, _ = self.shared.setdefault(id(like), (result, like))
+        elif number is not None:  # one saved object gives one, if the template asks the same of it
             result, _ = self.shared.setdefault((number, *self.choices[start:]), (result, like))
             self.shared[number, id(like)] = result, like
         return result
+
+    def _opens(self, like: Any, name: Name) -> bool:
+        """Whether to fill an object whose class no file can name, and not to replace it."""
+        return has_array(like, self.memo) or (is_record_class(type(like)) and bool(name.below()))
 
     def _array(self, path: list[Any], like: Any, saved: Part | None) -> Any:
         record = None
@@ -97,10 +114,12 @@ class _Filler:
         self.choices.append(target)
         return array
 
-    def _is_placeholder(self, like: Any, saved: Part | None) -> bool:
+    def _is_placeholder(self, level: Level, saved: Part | None) -> bool:
         """Whether what was saved is another kind of thing, and takes a container's place whole."""
+        like = level.obj
         if saved is None or "node" not in saved.record:
-            return saved is not None
+            is_one_array = _is_nnx(like, "Variable") and is_array_leaf(level.children[0])
+            return saved is not None and not (is_one_array and "array" in saved.record)
         if type(like) not in _BUILTINS:
             return False
         is_other_kind = self.checkpoint.is_sequence(saved.record) != (type(like) in _SEQUENCES)
@@ -111,7 +130,8 @@ class _Filler:
         """What was saved, whole. If nothing was, the template's own object."""
         is_none = saved is not None and saved.record == {"value": None}
         # eqx.filter puts None in place of all that it leaves out.
-        if saved and not (is_none and (callable(like) or self.equinox_depth)):
+        is_left_out = is_none and (self.is_filtered or (callable(like) and not can_store(like)))
+        if saved and not is_left_out:
             is_guided = self.arrays.guide(saved.array_records(), like)
             if not is_guided and can_open(type(like)) and has_array(like):
                 self.mismatches.differ(path, "arrays in the template, but not those in the file")
@@ -156,6 +176,8 @@ class _Container:
         children, attributes = self._own_parts()
         sources = self.name.take([key for key, _ in (*children, *attributes)], self.saved)
         pairs = list(zip(children, sources, strict=False))
+        if not pairs and self.saved is None:
+            self.filler.mismatches.empty.append(tuple(shortened(path)))
         # The two sides may group their names in other ways, as a flat dict and a nested one do.
         self.is_regrouped = self.saved is None or any(
             saved.parent is not self.saved if saved else self.name[key] for (key, _), saved in pairs

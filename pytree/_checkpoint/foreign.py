@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from .._arrays.dtypes import numpy_dtype
+from .._arrays.libraries import version
 from .._json.parse import wrap_load_errors
 from .._text import clip
 from .sources import is_index
@@ -78,8 +79,7 @@ def _torch() -> Any:
         torch = importlib.import_module("torch")
     except ImportError:
         raise ValueError("it is from torch.save, so reading it needs torch") from None
-    version = tuple([int(part) for part in re.findall(r"\d+", torch.__version__)[:2]])
-    if version < OLDEST_SAFE_TORCH:
+    if version("torch") < OLDEST_SAFE_TORCH:
         needed = ".".join(map(str, OLDEST_SAFE_TORCH))
         raise ValueError(
             f"it is a pickle, and reading one safely needs torch {needed} or newer. In "

@@ -15,7 +15,8 @@ from .parts import Part
 
 _LISTED = 10  # of each kind of mismatch, and of patterns
 _MAX_CODE = 500  # characters of patterns
-_EDIT = "To rename, add, leave out or convert entries, change this dict and load from it:"
+_EDIT = "To rename, add, leave out or convert entries, change this {} and load from it:"
+_NO_STATIC = "The source below has no static fields or attributes, so the template's stay."
 
 
 def _name(path: Sequence[Any]) -> str:
@@ -40,6 +41,7 @@ class Mismatches:
         self.missing: list[str] = []
         self.fixes: list[str] = []  # for a cause that is certain. The first replaces all hints
         self.list_hint: list[str] = []
+        self.empty: list[tuple[Any, ...]] = []  # the template's containers that have no entries
 
     def __bool__(self) -> bool:
         return bool(self.different or self.missing)
@@ -64,7 +66,7 @@ class Mismatches:
         self.fixes.append(
             f"Give the template two arrays for {first} and {_quoted(_name(path))}: untie them in "
             "the model, or it would keep only one. In transformers, from_pretrained builds the "
-            "model as its folder has it."
+            "model as its folder has it. If the template uses one state_dict twice, deepcopy it."
         )
 
     def resize(self, path: Sequence[Any], sequence: Any) -> None:
@@ -91,21 +93,33 @@ class Mismatches:
         return "\n".join(map(printable, lines))
 
     def _hints(self, root: Part, extra: list[str], source: str) -> list[str]:
-        lines = self.list_hint[:1]
-        if self:
-            _, line = renamed([*map(MappingKey, self.missing)], [*map(MappingKey, extra)], ())
-            line = line.replace("on the left", "in the template")
-            lines += [line.replace("on the right", "in the file") + "."] if line else []
-            lines += [_EDIT]
+        for name in map(_name, self.empty):
+            if any(other.startswith(f"{name}.") for other in extra):
+                return [
+                    f"{_quoted(name)} is empty in the template, and dotted names do not say what "
+                    "containers it had. Give the template those entries, as an optimizer's first "
+                    "step does, or load from the nested tree."
+                ]
+        lines, used = self.list_hint[:1], [part for part in root.subtree() if part.use == "whole"]
+        _, line = renamed([*map(MappingKey, self.missing)], [*map(MappingKey, extra)], ())
+        line = line.replace("on the left", "in the template")
+        lines += [line.replace("on the right", "in the file") + "."] if line else []
+        if root.checkpoint.files and any(part.number is None and part.is_data() for part in used):
+            lines += [_NO_STATIC]
+        if any(part.record.get("size") for part in used):  # as a flat dict, it would not fit
+            lines += [_EDIT.format("tree")]
+        elif self:
+            lines += [_EDIT.format("dict")]
+            source = f"pytree.tree_to_dict({source})"
         else:
             # A lazy tree has only children, so no pattern is needed for anything else.
             names = [_name(part.path()) for part in root.unused() if part.number is not None]
-            used = [_name(part.path()) for part in root.subtree() if part.use == "whole"]
-            if patterns := repr(_patterns(names, used)) if names else "":
+            if names:
+                patterns = repr(_patterns(names, [_name(part.path()) for part in used]))
                 source += f", exclude={patterns if len(patterns) < _MAX_CODE else '[...]'}"
             lines += ["To leave out what is extra:"]
-        code = f"  source = pytree.tree_to_dict({source})", "  pytree.load(source, like=template)"
-        return [*lines, *code]
+            source = f"pytree.tree_to_dict({source})"
+        return [*lines, f"  source = {source}", "  pytree.load(source, like=template)"]
 
 
 def _patterns(names: list[str], used: list[str]) -> list[str]:

@@ -97,6 +97,11 @@ class Part:
         is_bookkeeping = self.key.name == "_metadata" or self.key.name.startswith("__")
         return not (is_bookkeeping or "node" in self.record or self.record == {"value": None})
 
+    def has_plain_value(self) -> bool:
+        """Whether some leaf under it is neither an array nor None."""
+        leaves = [part.record.get("value") for part in self.subtree() if part.role == "child"]
+        return any(value is not None for value in leaves)
+
     def array_records(self) -> list[Record]:
         """The arrays among its children, or inside its value."""
         if self.number is None:

@@ -24,9 +24,10 @@ class Arrays:
         self.reader = reader
         self.checkpoint = reader.checkpoint
         self.mismatches = mismatches
-        # By an array's memory: its first place, its record, and itself, to keep that memory.
+        self.variable: int | None = None  # the id of the nnx variable that is being filled
+        # By `_tie`: an array's first place, its record, and itself, to keep its memory.
         self.sources: dict[Hashable, tuple[Sequence[Any], Record, Any]] = {}
-        self.absent: list[tuple[Sequence[Any], Any]] = []  # those that may yet prove to be tied
+        self.absent: list[tuple[Sequence[Any], Hashable]] = []  # which may yet prove to be tied
         # So that one object of the template gives one. That is kept too, and with it its id.
         self.made: dict[Hashable, tuple[Any, Any]] = {}
 
@@ -34,7 +35,7 @@ class Arrays:
         """Note it if an array does not fit."""
         place = tuple(shortened(path))
         if record is None:
-            self.absent.append((place, like))
+            self.absent.append((place, self._tie(like)))
             return
         if "array" not in record:
             self.mismatches.differ(path, "an array in the template, but not in the file")
@@ -44,24 +45,29 @@ class Arrays:
             self._target(like, record)
         except ValueError as error:
             self.mismatches.differ(path, str(error))
-        if library := info.library(like):
-            other, first, _ = self.sources.setdefault(memory.identity(like), (place, record, like))
-            # A JAX array cannot change, so one that stands in two places is only a common start.
-            if first["array"] != record["array"] and library in ("torch", "numpy"):
-                tied = self.checkpoint.array(first)
-                if tied.dtype != stored.dtype or read_bytes(tied) != read_bytes(stored):
-                    self.mismatches.untie(path, other)
+        other, first, _ = self.sources.setdefault(self._tie(like), (place, record, like))
+        if first["array"] != record["array"]:
+            tied = self.checkpoint.array(first)
+            if tied.dtype != stored.dtype or read_bytes(tied) != read_bytes(stored):
+                self.mismatches.untie(path, other)
+
+    def _tie(self, like: Any) -> Hashable:
+        """Equal for two places of the template at which an update of one would reach the other."""
+        if self.variable is not None:
+            return self.variable, id(like)
+        # A JAX array cannot change, so one that stands in two places is only a common start.
+        return memory.identity(like) if info.library(like) in ("torch", "numpy") else object()
 
     def check_absent(self) -> None:
         """Note each array that the checkpoint lacks, unless it is tied to one that is there."""
-        for path, like in self.absent:
-            if not (info.library(like) and memory.identity(like) in self.sources):
+        for path, tie in self.absent:
+            if tie not in self.sources:
                 self.mismatches.miss(path)
 
     def read(self, like: Any, record: Record | None) -> tuple[Any, Target]:
         """The array for one that was checked, and what it was asked to be."""
         if record is None:
-            _, record, _ = self.sources[memory.identity(like)]
+            _, record, _ = self.sources[self._tie(like)]
         target, backend = self._target(like, record), backend_of(like)
         kept = backend.attributes(like) if backend else {}
         for name, data in record.get("attributes", {}).items():

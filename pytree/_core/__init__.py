@@ -1,1 +1,1 @@
-"""The drop-in for torch.utils._pytree. Begin with nodes, registry, flatten and map."""
+"""The drop-in for torch.utils._pytree. Begin with nodes, registry and flatten."""

@@ -165,11 +165,11 @@ class KeepsAttributes(NodeDef):
         return {}
 
     def attributes(self, context: Context) -> dict[str, Any]:
-        """Those of a `WithAttributes`."""
+        """The attributes that the context carries. A plain tuple has none."""
         return context.attributes if isinstance(context, WithAttributes) else {}
 
     def with_attributes(self, context: Context, values: dict[str, Any]) -> Context:
-        """A `WithAttributes`, or the plain tuple if there are none."""
+        """An equal context that carries these attributes."""
         if not values:
             return tuple(context)
         result = WithAttributes(context)

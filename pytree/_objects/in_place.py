@@ -30,7 +30,8 @@ def tree_map_(
 
     Each element is written once, and no array is copied. Of arrays that have the same elements, as
     tied weights or a matrix and its transpose do, only the first is written. A function that
-    writes no values, such as ``requires_grad_``, is still called on each distinct tensor.
+    writes no values, such as ``requires_grad_``, is still called on each distinct tensor. To
+    hand a tensor's memory to NumPy, as ``.numpy()`` does, counts as a write.
 
     Args:
         func: Called with each leaf of ``tree``, then what each of ``rests`` has in that place.
@@ -193,7 +194,7 @@ class _Tie:
         raise ValueError(
             f"{first} and {second} have only some elements in common, so a write to each would "
             "change those twice. Neither has been changed. Clone one of them, leave one out, or "
-            "pass keep_ties=False to write to both."
+            "pass keep_ties=False to write to both, or if the function only reads .numpy()."
         ) from None
 
 

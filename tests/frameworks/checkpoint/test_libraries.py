@@ -1,8 +1,11 @@
 """Saving and loading the objects of Equinox, flax and tensordict."""
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import pytest
 import torch
+from flax import nnx
 from helpers import again, run_python
 
 import pytree
@@ -85,3 +88,50 @@ def test_the_advice_for_a_tensordict_works(file):
     assert "register" not in str(caught.value)
     loaded = again(pytree.tree_to_dict(make(1.0)), file, like=make(0.0))["batch"]
     assert loaded.batch_size == (3,) and loaded["obs", "x"].tolist() == [[1, 1]] * 3
+
+
+class Tied(nnx.Module):
+    def __init__(self, seed):
+        self.embed, self.head = (nnx.Embed(3, 2, rngs=nnx.Rngs(seed)) for _ in range(2))
+        self.head.embedding = self.embed.embedding
+        self.same = self.embed
+
+
+@pytest.mark.parametrize("like", [Tied(1), nnx.eval_shape(lambda: Tied(1))])
+def test_what_an_nnx_template_ties_stays_tied(like, file):
+    pytree.save(nnx.state(Tied(0)), file)
+    model = pytree.load(file, like=like)
+    assert model.head.embedding is model.embed.embedding and model.same is model.embed
+    assert not pytree.tree_diff(nnx.state(model), nnx.state(Tied(0)))
+
+
+def test_an_nnx_tie_is_refused_if_the_file_has_two_values(file):
+    untied = Tied(0)
+    untied.head.embedding = nnx.Param(jnp.zeros((3, 2)))
+    pytree.save(nnx.state(untied), file)
+    with pytest.raises(ValueError, match="with other values in the file"):
+        pytree.load(file, like=Tied(1))
+
+
+def test_plain_arrays_fill_nnx_variables(file):
+    saved, like = (nnx.state(nnx.Linear(2, 3, rngs=nnx.Rngs(seed))) for seed in range(2))
+    pytree.save(nnx.to_pure_dict(saved), file)
+    assert not pytree.tree_diff(pytree.load(file, like=like), saved)
+
+
+def test_a_jax_array_is_not_filled_from_another_name(file):
+    pytree.save({"mu": jnp.ones(2)}, file)
+    with pytest.raises(ValueError, match="missing from the file:\n  'nu'"):
+        pytree.load(file, like=dict.fromkeys(["mu", "nu"], jnp.zeros(2)))
+
+
+class Progress(eqx.Module):
+    weight: jax.Array
+    clip: float | None
+    step: int
+
+
+def test_a_none_is_loaded_into_an_equinox_module_that_was_not_filtered(file):
+    pytree.save(Progress(jnp.ones(2), None, 700), file)
+    loaded = pytree.load(file, like=Progress(jnp.zeros(2), 1.0, 0))
+    assert (loaded.clip, loaded.step) == (None, 700)

@@ -380,3 +380,39 @@ def test_every_mismatch_is_listed_before_any_data_is_read(file):
         "1 missing from the file:",
         "  'missing'",
     ]
+
+
+@dataclasses.dataclass
+class Unregistered:
+    state: dict
+    rate: float = 0.1
+
+
+@pytest.mark.parametrize("saved", [{"a": {"state": {}, "rate": 0.5}}, {"a.rate": 0.5}])
+def test_a_record_with_no_array_keeps_its_class(saved, file):
+    pytree.save(saved, file)
+    assert pytree.load(file, like={"a": Unregistered({})}) == {"a": Unregistered({}, 0.5)}
+
+
+def test_a_saved_none_replaces_a_class_that_a_file_could_hold(file):
+    pytree.save({"w": W, "dtype": None}, file)
+    assert pytree.load(file, like={"w": ZEROS, "dtype": np.float16})["dtype"] is None
+
+
+def test_no_advice_drops_the_state_of_an_optimizer(file):
+    saved, like = {"w": W, "state": {0: {"mean": W + 1}}, "ema": W + 2}, {"w": ZEROS, "state": {}}
+    pytree.save(saved, file)
+    with pytest.raises(ValueError, match="change this tree") as caught:
+        pytree.load(file, like=like)
+    source = eval(str(caught.value).splitlines()[-2].partition("=")[2])
+    del source["ema"]
+    assert pytree.load(source, like=like)["state"][0]["mean"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="'state' is empty in the template") as caught:
+        pytree.load(pytree.tree_to_dict(source), like=like)
+    assert "exclude" not in str(caught.value)
+
+
+def test_advice_says_that_a_lazy_source_lacks_static_fields(file):
+    pytree.save({"layer": Layer(W, act="gelu"), "extra": W + 1}, file)
+    with pytest.raises(ValueError, match="no static fields"):
+        pytree.load(file, like={"layer": Layer(ZEROS)})
