@@ -269,6 +269,9 @@ class _Container:
                 filler.mismatches.miss([*path, SequenceKey(gaps[0])])
             if has_arrays and self.saved and self.saved.record["size"] != len(self.level.obj):
                 filler.mismatches.resize(path, self.level.obj)
+            size, maxlen = len(self.children), getattr(self.level.obj, "maxlen", None)
+            if maxlen is not None and size > maxlen and not self.is_same_class:
+                filler.mismatches.differ(path, f"{size:,} items in the file, for maxlen={maxlen}")
         elif self.saved and self.is_same_class and not self.is_regrouped:
             order: dict[Any, int] = {part: number for number, part in enumerate(self.saved.parts)}
             self.children.sort(key=lambda entry: order.get(entry.saved, len(order)))

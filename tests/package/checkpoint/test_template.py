@@ -416,3 +416,8 @@ def test_advice_says_that_a_lazy_source_lacks_static_fields(file):
     pytree.save({"layer": Layer(W, act="gelu"), "extra": W + 1}, file)
     with pytest.raises(ValueError, match="no static fields"):
         pytree.load(file, like={"layer": Layer(ZEROS)})
+
+
+def test_a_deque_that_is_too_short_for_a_saved_list(file):
+    with pytest.raises(ValueError, match="'log': 3 items in the file, for maxlen=2"):
+        again({"log": [1, 2, 3]}, file, like={"log": collections.deque(maxlen=2)})
