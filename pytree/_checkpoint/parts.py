@@ -134,7 +134,8 @@ def arrays_in(data: Any) -> list[Record]:
 class Name:
     """All that a checkpoint has at one dotted name and under it. It is false if that is nothing."""
 
-    def __init__(self, *parts: Part) -> None:
+    def __init__(self, *parts: Part, above: "Name | None" = None) -> None:
+        self.above = above  # which keeps Python 3.13 from freeing a long name by recursion
         self.parts = list(parts)
         self._below: dict[str, Name] = {}
         self._is_open = False
@@ -148,7 +149,7 @@ class Name:
             for inner in [inner for inner in part.parts if inner.role != "context"]:
                 name = self
                 for word in () if inner.key is INSIDE else label(inner.key).split("."):
-                    name = name._below.setdefault(word, Name())
+                    name = name._below.setdefault(word, Name(above=name))
                 name.parts.append(inner)
         self._is_open = True
         return self._below

@@ -32,40 +32,17 @@ from .result import Diff, Difference, Kind
 from .rules import Rules
 from .stats import exact_arithmetic
 
-# Rows, each with its path from a pair of values as `(key, (key, ... None))`. So a parent adds its
+# Rows, each with the number of its path from a pair of values, or None. So a parent adds its
 # key in constant time, and a pair that occurs in many places is compared once.
-Found: TypeAlias = list[tuple[Any, Difference]]
+Found: TypeAlias = list[tuple[int | None, Difference]]
 
 _ABSENT = object()
 _INSIDE = "first inside at "
 _ONE_SIDED = {"missing": "only on the left", "extra": "only on the right"}
 
 
-def _path(link: Any) -> KeyPath:
-    keys = []
-    while link is not None:
-        key, link = link
-        keys.append(key)
-    return tuple([key for key in keys if key is not HERE])
-
-
 def _here(row: Difference | None) -> Found:
     return [] if row is None else [(None, row)]
-
-
-def _as_one_row(whole: Difference, found: Found) -> Found:
-    """One row for two values that are leaves to the user. It names the first unequal part."""
-    if not found:
-        return []
-    link, inner = min(found, key=lambda placed: placed[1].kind == "unchecked")
-    detail = _ONE_SIDED.get(inner.kind, inner._detail)
-    if place := clip(keystr(_path(link)), 60):
-        rest = f": {detail}".removeprefix(f": {_INSIDE}") if detail else ""
-        detail = _INSIDE + place + rest
-    kind = "unchecked" if inner.kind == "unchecked" else whole.kind
-    left, right = [text or "nothing" for text in inner._sides()]
-    row = replace(inner, left=whole.left, right=whole.right, _samples=(left, right), _summary="")
-    return _here(replace(row, kind=kind, _detail=detail))
 
 
 def _open(obj: Any, is_leaf: IsLeaf, memo: Memo) -> Level | None:
@@ -132,7 +109,37 @@ class _Comparison:
         self.rules = rules
         self.memo = Memo()
         self.partners: dict[int, Any] = {}  # the right side of each left side, by its id
+        self.links: list[tuple[Any, int | None]] = []  # not nested, which would recurse when freed
         self.reported: dict[int, Found] = {}  # by id
+
+    def link(self, key: Any, rest: int | None = None) -> int:
+        """The number of the path that has a key, and then another path."""
+        self.links.append((key, rest))
+        return len(self.links) - 1
+
+    def path(self, link: int | None) -> KeyPath:
+        """The keys of the path with that number."""
+        keys = []
+        while link is not None:
+            key, link = self.links[link]
+            keys.append(key)
+        return tuple([key for key in keys if key is not HERE])
+
+    def as_one_row(self, whole: Difference, found: Found) -> Found:
+        """One row for two values that are leaves to the user. It names the first unequal part."""
+        if not found:
+            return []
+        link, inner = min(found, key=lambda placed: placed[1].kind == "unchecked")
+        detail = _ONE_SIDED.get(inner.kind, inner._detail)
+        if place := clip(keystr(self.path(link)), 60):
+            rest = f": {detail}".removeprefix(f": {_INSIDE}") if detail else ""
+            detail = _INSIDE + place + rest
+        kind = "unchecked" if inner.kind == "unchecked" else whole.kind
+        left, right = [text or "nothing" for text in inner._sides()]
+        row = replace(
+            inner, left=whole.left, right=whole.right, _samples=(left, right), _summary=""
+        )
+        return _here(replace(row, kind=kind, _detail=detail))
 
     def on_cycle(self, path: list[Any], left: Any, right: Any, in_tree: bool) -> Found:
         """A pair that is its own ancestor has no differences but those that are found there."""
@@ -180,7 +187,7 @@ class _Comparison:
         for key, left, right in matched:
             if right is _ABSENT:
                 line = summary if key in new_keys else ""
-                found.append(((key, None), Difference((), "missing", left, None, _summary=line)))
+                found.append((self.link(key), Difference((), "missing", left, None, _summary=line)))
                 if not line:
                     continue
                 right = unmatched[new_keys[key]]
@@ -193,11 +200,11 @@ class _Comparison:
                 rows = [(link, replace(row, _detail=f"and {len(rows) - 1:,} more, as above"))]
             if rows:
                 self.reported[id(rows)] = rows
-                found += [((key, link), row) for link, row in rows]
+                found += [(self.link(key, link), row) for link, row in rows]
         lines = dict.fromkeys(new_keys.values(), summary)
         for key, right in extra:
             row = Difference((), "extra", None, right, _summary=lines.get(key, ""))
-            found.append(((key, None), row))
+            found.append((self.link(key), row))
         return found
 
     def containers(self, path: list[Any], a: Level, b: Level, in_tree: bool) -> Visit[Found]:
@@ -225,7 +232,7 @@ class _Comparison:
         hidden = [(link, row) for link, row in hidden if (id(row.left), id(row.right)) not in known]
         if context := (yield from self.contexts(path, a, b)):
             whole = Difference((), "context", a.context, b.context)
-            return _as_one_row(whole, hidden or context) + found + children
+            return self.as_one_row(whole, hidden or context) + found + children
         return found + hidden + children
 
     def contexts(self, path: list[Any], a: Level, b: Level) -> Visit[Found]:
@@ -273,7 +280,7 @@ class _Comparison:
         found.sort(key=lambda placed: -placed[1].largest)
         kind: Kind = "dtype" if any(row.kind == "dtype" for _, row in found) else "value"
         total = sum([row.count for _, row in found])
-        whole = _as_one_row(Difference((), kind, left, right), found)
+        whole = self.as_one_row(Difference((), kind, left, right), found)
         return [(link, replace(row, count=total, _size=0)) for link, row in whole]
 
     def objects(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
@@ -281,17 +288,17 @@ class _Comparison:
         whole = Difference((), "value", left, right)
         ours, theirs = objects.known_parts(left, right), objects.known_parts(right, left)
         if ours is not None and theirs is not None:
-            return _as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
+            return self.as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
         a, b = _open(left, None, self.memo), _open(right, None, self.memo)
         if a is not None and b is not None:  # only `is_leaf` kept them closed
-            return _as_one_row(whole, (yield from self.containers(path, a, b, False)))
+            return self.as_one_row(whole, (yield from self.containers(path, a, b, False)))
         if is_code(left) or isinstance(left, enum.Enum) or type(left) is object:
             return [] if left is right or left == right else _here(whole)
         is_equal = objects.equal_by_eq(left, right)
         if is_equal:
             return []
         ours, theirs = [objects.attribute_parts(side, is_equal is False) for side in (left, right)]
-        found = _as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
+        found = self.as_one_row(whole, (yield from self.pairs(path, ours, theirs, False)))
         if left is right or any(row.kind != "unchecked" for _, row in found):
             return found
         if is_equal is False:
@@ -303,7 +310,7 @@ class _Comparison:
         states = [objects.pickled_state(side) for side in (left, right)]
         if states[0] is None or states[1] is None:
             return _here(Difference((), "unchecked", left, right, "no == and no state to read"))
-        return _as_one_row(whole, (yield HERE, *states, False)) or found
+        return self.as_one_row(whole, (yield HERE, *states, False)) or found
 
 
 def differences(left: Any, right: Any, rules: Rules) -> Diff:
@@ -312,4 +319,4 @@ def differences(left: Any, right: Any, rules: Rules) -> Diff:
     with keep_open(), exact_arithmetic():
         visit, doing = comparison.visit, "comparing the values"
         found = walk(visit, left, right, True, once=True, on_cycle=comparison.on_cycle, doing=doing)
-    return Diff([replace(row, path=_path(link)) for link, row in found])
+    return Diff([replace(row, path=comparison.path(link)) for link, row in found])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TextIO, TypeAlias
 from .._arrays import info
 from .._core.classify import is_array, is_container_class
 from .._core.describe import brackets, describe, key_prefix, own_text
-from .._core.flatten import tree_leaves
 from .._core.keys import GetAttrKey, MappingKey
 from .._core.nodes import BUILTINS, MAX_DEPTH, IsLeaf, Options, PyTree
 from .._core.registry import LEAVES, lookup
@@ -107,6 +106,19 @@ def _wrapped(opening: str, texts: list[Any], closing: str, depth: int, width: in
     return _Lines(pieces, line if len(line) <= width else "\n")
 
 
+def _joined(pieces: list[Any]) -> str:
+    """Nested lists of text as one. They are emptied, as Python 3.13 would recurse to free them."""
+    texts, pending = [], [pieces]
+    while pending:
+        piece: Any = pending.pop()
+        if type(piece) is str:
+            texts.append(piece)
+        else:
+            pending += piece[::-1]
+            piece.clear()
+    return "".join(texts)
+
+
 def tree_pformat(
     tree: PyTree,
     *,
@@ -164,7 +176,7 @@ def tree_pformat(
         return _wrapped(prefix + opening, texts, closing, depth, width)
 
     text = walk(visit, tree, "", on_cycle=_cycle_text, doing="printing the value")
-    return text if isinstance(text, str) else "".join(tree_leaves(text.pieces))
+    return text if isinstance(text, str) else _joined(text.pieces)
 
 
 def tree_pprint(

@@ -161,7 +161,7 @@ def test_what_cannot_come_from_the_file_is_named(saved, template, lines, file):
 
 
 def test_a_deque_that_is_too_short_drops_nothing(file):
-    with pytest.raises(ValueError, match="a maxlen that holds"):
+    with pytest.raises(ValueError, match="'0': 2 items in the file, for maxlen=1"):
         again([[1, 2]], file, like=[collections.deque(maxlen=1)])
 
 
@@ -416,8 +416,3 @@ def test_advice_says_that_a_lazy_source_lacks_static_fields(file):
     pytree.save({"layer": Layer(W, act="gelu"), "extra": W + 1}, file)
     with pytest.raises(ValueError, match="no static fields"):
         pytree.load(file, like={"layer": Layer(ZEROS)})
-
-
-def test_a_deque_that_is_too_short_for_a_saved_list(file):
-    with pytest.raises(ValueError, match="'log': 3 items in the file, for maxlen=2"):
-        again({"log": [1, 2, 3]}, file, like={"log": collections.deque(maxlen=2)})

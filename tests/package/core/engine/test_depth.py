@@ -25,8 +25,10 @@ def at_and_past_the_limit(wrap, file):
     assert repr(spec).count("*") == 1
     assert "1" in pytree.tree_pformat(tree, max_depth=None)
     pytree.save(tree, file)
-    results.append(pytree.load(file))
+    results += [pytree.load(file, like=tree), pytree.load(file)]
     assert pytree.tree_structure(results[-1]) == spec
+    results.append(other := nested(10_000, wrap, 2))
+    assert len(pytree.tree_diff(tree, other)[0].path) == 10_000
     ends = [nested(10_000, wrap, Incomparable()) for _ in range(2)]
     with pytest.raises(ZeroDivisionError):
         pytree.tree_diff(*ends)
