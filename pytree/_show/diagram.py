@@ -1,13 +1,14 @@
 """A tree or a spec as a picture: a Mermaid flowchart for notebooks, and text for terminals."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .._core.engine.errors import add_path
 from .._core.engine.spec_text import constant_text, settings
-from .._core.keys import KeyPath, MappingKey, label
+from .._core.keys import KeyPath, MappingKey, label, positions
 from .._core.nodes import IsLeaf, Node, type_name
 from .._core.registry import spec_keys
 from .._core.spec import TreeSpec, as_spec, is_torch_spec
@@ -15,8 +16,8 @@ from .._objects.level import one_level
 from .._text import class_name, clip, printable
 from .printer import one_line
 
-# A box's text, its keys (None for a leaf), and at least its first children.
-_Contents: TypeAlias = tuple[str, Sequence[Any] | None, Sequence[Any]]
+# A box's text, its size (None for a leaf), and at least its first keys and children.
+_Contents: TypeAlias = tuple[str, int | None, Sequence[Any], Sequence[Any]]
 
 # Mermaid refuses more than 500 edges or 50,000 characters, and far fewer are readable.
 _MAX_BOXES = 60
@@ -41,17 +42,20 @@ def _title(node: Node) -> str:
 def _spec_contents(spec: TreeSpec) -> _Contents:
     node = spec._nodes[0]
     if node is None:
-        return "*", None, ()
+        return "*", None, (), ()
     children = [spec.child(n) for n in range(min(spec.num_children, _MAX_CHILDREN))]
-    return _title(node), spec_keys(node), children
+    return _title(node), spec.num_children, spec_keys(node), children
 
 
 def _tree_contents(obj: Any, is_leaf: IsLeaf) -> _Contents:
     level = one_level(obj, is_leaf)
     if level is None:
-        return one_line(obj), None, ()
+        return one_line(obj), None, (), ()
     title = _title(level.node) if level.is_registered else f"<{class_name(obj)}>"
-    return title, level.keys, level.children
+    size = len(level.children)
+    if type(obj) in (list, tuple, deque):  # a key for each of a million items would take seconds
+        return title, size, positions(min(size, _MAX_CHILDREN)), level.children
+    return title, size, level.keys, level.children
 
 
 def _lay_out(tree: Any, contents_of: Callable[[Any], _Contents]) -> _Box:
@@ -61,23 +65,23 @@ def _lay_out(tree: Any, contents_of: Callable[[Any], _Contents]) -> _Box:
     queue: list[tuple[_Box, Any, tuple[Any, ...], KeyPath]] = [(root, tree, (), ())]
     for box, obj, ancestors, path in queue:
         try:
-            box.text, keys, children = contents_of(obj)
+            box.text, size, keys, children = contents_of(obj)
         except Exception as error:
             add_path(error, path, "drawing the value")
             raise
-        if keys is None:
+        if size is None:
             box.is_leaf = True
         elif any(obj is ancestor for ancestor in ancestors):
             box.text, box.is_leaf = f"cycle: {box.text}", True
-        elif keys and num_boxes + min(len(keys), _MAX_CHILDREN) > _MAX_BOXES:
-            box.text += f" of {len(keys):,} ..."
+        elif size and num_boxes + min(size, _MAX_CHILDREN) > _MAX_BOXES:
+            box.text += f" of {size:,} ..."
         else:
             for key, child in zip(keys[:_MAX_CHILDREN], children, strict=False):
                 is_value = isinstance(key, MappingKey) and type(key.key) is not str
                 below = _Box()
                 box.children.append((one_line(key.key) if is_value else label(key), below))
                 queue.append((below, child, (*ancestors, obj), (*path, key)))
-            box.num_left_out = len(keys) - len(box.children)
+            box.num_left_out = size - len(box.children)
             num_boxes += len(box.children) + bool(box.num_left_out)
     return root
 
