@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._arrays import info
-from .._arrays.stored import StoredArray
 from .._checkpoint import foreign, sources
-from .._checkpoint.file import foreign_kind
-from .._checkpoint.lazy import read_lazy
+from .._checkpoint.described import Described, DescribingReader
+from .._checkpoint.file import TensorFile, foreign_kind
+from .._checkpoint.lazy import LazyReader
+from .._checkpoint.records import open_checkpoint
 from .._core.instances import attributes
-from .._core.keys import MappingKey, SequenceKey
+from .._core.keys import MappingKey
 from .._diff.api import tree_diff
 from .._json.parse import load_error, wrap_load_errors
 from .._objects.walk import Visit, walk
@@ -23,8 +24,8 @@ MAX_PICKLED_VALUES = 1_000_000  # or one for each byte of the file, if that is m
 _SUMS = ("total_size", "total_parameters")  # in an index. They follow from the tensors
 
 Keys: TypeAlias = tuple[Any, ...]  # plain keys and positions
-# For an object and its place: its plain value, its class, and what else it holds, by name.
-Describe: TypeAlias = Callable[[Any, Keys], tuple[Any, str, dict[Any, Any]]]
+# For an object: its plain value, its class, and what else it holds, by name.
+Describe: TypeAlias = Callable[[Any], tuple[Any, str, dict[Any, Any]]]
 
 
 class Item(NamedTuple):
@@ -82,16 +83,17 @@ def by_name(items: Iterable[Item]) -> dict[str, Item]:
     return found
 
 
-def _flatten(tree: Any, describe: Describe, limit: int) -> list[Item]:
+def _flatten(tree: Any, describe: Describe, path: str) -> list[Item]:
     """Each place in a tree of dicts, lists and tuples. A Counter is one value, as it is saved."""
     items: list[Item] = []
     depths: dict[int, int] = {}
+    limit = max(MAX_PICKLED_VALUES, os.path.getsize(path))
 
     def visit(_: Any, obj: Any, keys: Keys) -> Visit[None]:
         if len(items) > limit:
             raise ValueError(f"it repeats its parts to make more than {limit:,} values")
         depths[id(obj)] = len(keys)
-        value, cls, extras = describe(obj, keys)
+        value, cls, extras = describe(obj)
         bookkeeping = extras.pop("_metadata", None)
         children: list[tuple[Any, Any]] = []
         if isinstance(value, (dict, list, tuple)) and type(value) is not Counter:
@@ -100,10 +102,7 @@ def _flatten(tree: Any, describe: Describe, limit: int) -> list[Item]:
         else:
             items.append(Item(keys, value, "value", cls))
         for key, child in (*children, *extras.items()):
-            if type(child) is StoredArray:  # most are, and none is part of a cycle
-                yield from visit(None, child, (*keys, key))
-            else:
-                yield MappingKey(key), child, (*keys, key)
+            yield MappingKey(key), child, (*keys, key)
         if bookkeeping is not None:
             items.append(Item((*keys, "_metadata"), bookkeeping, "bookkeeping"))
 
@@ -114,7 +113,7 @@ def _flatten(tree: Any, describe: Describe, limit: int) -> list[Item]:
     return items
 
 
-def _describe_pickled(obj: Any, _: Keys) -> tuple[Any, str, dict[Any, Any]]:
+def _describe_pickled(obj: Any) -> tuple[Any, str, dict[Any, Any]]:
     """`Describe` for what torch.save wrote, whose objects hold their own attributes."""
     if isinstance(obj, foreign.Unbuilt):
         array = obj.as_numpy()
@@ -138,22 +137,21 @@ def _metadata(values: dict[str, Any]) -> list[Item]:
     return [Item((METADATA, key), value, "metadata") for key, value in values.items()]
 
 
+def _describe_saved(obj: Any) -> tuple[Any, str, dict[Any, Any]]:
+    """`Describe` for what `save` wrote. Attributes and static fields are plain trees already."""
+    value, extras = obj if type(obj) is Described else (obj, {})
+    own = dict(extras)  # one object may stand in several places
+    return value, own.pop("class", type(value).__name__), own
+
+
 def _read_safetensors(path: str) -> Contents:
-    file = read_lazy(path)
-    if not file.is_ours:
-        items = [Item((name,), array) for name, array in file.tree.items()]
-        return Contents([path], "arrays", items + _metadata(file.metadata))
-    extras = {
-        tuple([key.idx if type(key) is SequenceKey else key.key for key in place]): own  # type: ignore[attr-defined]
-        for place, own in file.extras.items()
-    }
-
-    def describe(obj: Any, keys: Keys) -> tuple[Any, str, dict[Any, Any]]:
-        own = extras.pop(keys, {})  # once, as an attribute may have the name of an item
-        return obj, own.pop("class", type(obj).__name__), own
-
-    items = _flatten(file.tree, describe, max(MAX_PICKLED_VALUES, os.path.getsize(path)))
-    return Contents([path], "pytree", items + _metadata(file.metadata))
+    file = TensorFile(path)
+    checkpoint, metadata = open_checkpoint(path, [file]), _metadata(file.user_metadata)
+    if not checkpoint.is_ours:
+        items = [Item((name,), array) for name, array in LazyReader(checkpoint).load(0).items()]
+        return Contents([path], "arrays", items + metadata)
+    items = _flatten(DescribingReader(checkpoint).load(0), _describe_saved, path)
+    return Contents([path], "pytree", items + metadata)
 
 
 def _read_shards(path: str) -> Contents:
@@ -182,8 +180,7 @@ def _read_shards(path: str) -> Contents:
 def _read_file(path: str, may_be_raw: bool) -> Contents:
     if os.path.isfile(path) and (reader := foreign.reader_for(path)):
         with wrap_load_errors(path):
-            limit = max(MAX_PICKLED_VALUES, os.path.getsize(path))
-            return Contents([path], "torch", _flatten(reader(path), _describe_pickled, limit))
+            return Contents([path], "torch", _flatten(reader(path), _describe_pickled, path))
     if may_be_raw and os.path.isfile(path) and not path.endswith(".safetensors"):
         with open(path, "rb") as file:
             head = file.read(32)

@@ -14,7 +14,8 @@ from helpers import run_python
 
 import pytree
 from pytree._arrays.stored import OPEN_FILES, keep_open, read_bytes
-from pytree._checkpoint.lazy import read_lazy
+from pytree._checkpoint.described import DescribingReader
+from pytree._checkpoint.records import open_checkpoint
 
 
 def test_a_lazy_tree_needs_no_class_and_has_the_same_names(file):
@@ -108,7 +109,11 @@ def test_all_that_a_lazy_tree_leaves_out_is_in_its_extras(file):
     items = collections.OrderedDict(w=np.ones(1))
     items.held = {"mask": np.zeros(3), "color": Color.RED}
     pytree.save([Layer(collections.deque(maxlen=4), Color.BLUE, "gelu"), items], file)
-    extras = {pytree.keystr(path): own for path, own in read_lazy(str(file)).extras.items()}
+    root = DescribingReader(open_checkpoint(str(file))).load(0)
+    extras = {}
+    for n, child in enumerate(root.value):
+        extras[f"[{n}]"] = child.extras
+        extras |= {f"[{n}][{key!r}]": part.extras for key, part in child.value.items()}
     assert extras["[1]"]["held"].pop("mask").shape == (3,)
     assert extras == {
         "[0]": {"class": "corpus.Layer", "act": "gelu"},
