@@ -44,8 +44,8 @@ def tree_stack(
     - Numbers become an array, and so do lists of numbers, nested up to five deep. Its library is
       that of the tree's first array. If there is none, it is torch if torch is imported, and
       otherwise NumPy. Floats keep 64 bits, except in JAX.
-    - A ``None`` or a function that all the trees share is kept. Inside an Equinox module, so is a
-      number, a flag or a string.
+    - A ``None`` or a function that all the trees share is kept. In an Equinox module that can be
+      called, so is a number, a flag or a string.
     - Anything else becomes a list with one item for each tree: a *column*.
 
     An attribute that is not a child becomes a column if it has a list, or differs among the trees.
@@ -120,19 +120,19 @@ class _Stacker:
         return self._leaves([], values) if is_scalar else walk(self.visit, values[0], values)
 
     def visit(
-        self, path: list[Any], first: Any, values: Sequence[Any], in_equinox: bool = False
+        self, path: list[Any], first: Any, values: Sequence[Any], in_layer: bool = False
     ) -> Visit[Any]:
         self.memo = self.memo or Memo()
         if self.named.has(path):
             return list(values)
         level = self._open(first)
         if level is None:
-            return self._leaves(path, values, in_equinox)
-        in_equinox = in_equinox or isinstance(first, loaded("equinox", "Module"))
+            return self._leaves(path, values, in_layer)
+        in_layer = in_layer or (isinstance(first, loaded("equinox", "Module")) and callable(first))
         places, attributes = self._lined_up(path, level, values)
         children = []
         for key, place in zip(level.keys, places, strict=True):
-            children.append((yield key, place[0], place, in_equinox))
+            children.append((yield key, place[0], place, in_layer))
         return keep_tie(self.tied, values, level.rebuild(children, attributes or None, self.memo))
 
     def _open(self, value: Any) -> Level | None:
@@ -157,13 +157,13 @@ class _Stacker:
         attributes = {name: _attribute(name, owns) for name in dict.fromkeys(chain(*owns))}
         return zip(*rows, strict=True), attributes
 
-    def _leaves(self, path: list[Any], values: Sequence[Any], in_equinox: bool = False) -> Any:
+    def _leaves(self, path: list[Any], values: Sequence[Any], in_layer: bool = False) -> Any:
         """Values of which the first is not opened."""
         first = values[0]
         if library := library_of(first):
             return self._arrays(path, values, library)
-        # To Equinox a number is a setting, such as a dropout's rate, on which its code branches.
-        is_setting = first is None or is_function(first) or (in_equinox and type(first) in SCALARS)
+        # In an Equinox layer a number is a setting, such as a dropout's rate, that code tests.
+        is_setting = first is None or is_function(first) or (in_layer and type(first) in SCALARS)
         if is_setting and all(same_value(first, x) for x in values):
             return first
         is_closed = type(first) is list and self.is_leaf is not None and self.is_leaf(first)

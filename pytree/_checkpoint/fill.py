@@ -56,7 +56,8 @@ class _Filler:
         self.mismatches = Mismatches()
         self.arrays = Arrays(reader, self.mismatches)
         self.memo = Memo()
-        self.is_filtered: bool | None = None  # inside an Equinox module, whether eqx.filter made it
+        self.is_filtered = False  # inside an Equinox module that eqx.filter has emptied
+        self.nnx_model: Hashable = None  # the place of the nnx module that all this is inside
 
     def run(self, like: PyTree, root: Part, is_reading: bool) -> Any:
         """Walk the template."""
@@ -80,24 +81,33 @@ class _Filler:
         level = stored_level(like) or (one_level(like) if self._opens(like, name) else None)
         if level is None or level.nodedef.constant or self._is_placeholder(level, saved):
             return self._leaf(path, like, saved)
-        start, outside = len(self.choices), (self.is_filtered, self.arrays.variable)
+        start, outside = len(self.choices), (self.is_filtered, self.nnx_model, self.arrays.variable)
         self.choices.append(type(like))
-        if self.is_filtered is None and isinstance(like, loaded("equinox", "Module")):
-            self.is_filtered = saved is None or not saved.has_plain_value()
-        if _is_nnx(like, "Variable"):
-            self.arrays.variable = id(like)
+        tie = self._enter(path, like, saved)
         if saved and "array" in saved.record:  # a variable that was saved as its array
             array = self._array(path, level.children[0], saved)
             result = level.rebuild([array]) if self.is_reading else None
         else:
             result = yield from _Container(self, level, name, saved).fill(path)
-        self.is_filtered, self.arrays.variable = outside
-        if _is_nnx(like, "Variable") or _is_nnx(like, "Module"):  # which nnx ties by identity
-            result, _ = self.shared.setdefault(id(like), (result, like))
+        self.is_filtered, self.nnx_model, self.arrays.variable = outside
+        if tie is not None:
+            result, _ = self.shared.setdefault(tie, (result, like))
         elif number is not None:  # one saved object gives one, if the template asks the same of it
             result, _ = self.shared.setdefault((number, *self.choices[start:]), (result, like))
             self.shared[number, id(like)] = result, like
         return result
+
+    def _enter(self, path: list[Any], like: Any, saved: Part | None) -> Hashable:
+        """Note an Equinox or nnx object. Inside an nnx model, return what its places share."""
+        if not self.is_filtered and isinstance(like, loaded("equinox", "Module")):
+            self.is_filtered = saved is None or not saved.has_plain_value()
+        if self.nnx_model is None:
+            self.nnx_model = tuple(path) if _is_nnx(like, "Module") else None
+            return None
+        if _is_nnx(like, "Variable"):
+            self.arrays.variable = self.nnx_model, id(like)
+        is_shared = _is_nnx(like, "Variable") or _is_nnx(like, "Module")
+        return (self.nnx_model, id(like)) if is_shared else None
 
     def _opens(self, like: Any, name: Name) -> bool:
         """Whether to fill an object whose class no file can name, and not to replace it."""

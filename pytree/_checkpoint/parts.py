@@ -99,8 +99,8 @@ class Part:
 
     def has_plain_value(self) -> bool:
         """Whether some leaf under it is neither an array nor None."""
-        leaves = [part.record.get("value") for part in self.subtree() if part.role == "child"]
-        return any(value is not None for value in leaves)
+        children = (part for part in self.subtree() if part.role == "child")
+        return any(part.record.get("value") is not None for part in children)
 
     def array_records(self) -> list[Record]:
         """The arrays among its children, or inside its value."""

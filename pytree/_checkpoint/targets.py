@@ -6,6 +6,7 @@ from typing import Any
 from .._arrays import buffers, dtypes, info, memory
 from .._arrays.backends import Target, backend_of
 from .._arrays.stored import read_bytes
+from .._core.describe import describe
 from .._core.flatten import tree_leaves
 from .._core.instances import set_attributes
 from .._core.keys import shortened
@@ -24,7 +25,7 @@ class Arrays:
         self.reader = reader
         self.checkpoint = reader.checkpoint
         self.mismatches = mismatches
-        self.variable: int | None = None  # the id of the nnx variable that is being filled
+        self.variable: Hashable = None  # stands for the nnx variable that is being filled
         # By `_tie`: an array's first place, its record, and itself, to keep its memory.
         self.sources: dict[Hashable, tuple[Sequence[Any], Record, Any]] = {}
         self.absent: list[tuple[Sequence[Any], Hashable]] = []  # which may yet prove to be tied
@@ -38,7 +39,8 @@ class Arrays:
             self.absent.append((place, self._tie(like)))
             return
         if "array" not in record:
-            self.mismatches.differ(path, "an array in the template, but not in the file")
+            saved = describe(record["value"]) if "value" in record else "no array"
+            self.mismatches.differ(path, f"an array in the template, but {saved} in the file")
             return
         stored = self.checkpoint.array(record)  # here, so that damage is no mismatch
         try:

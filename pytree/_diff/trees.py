@@ -280,8 +280,9 @@ class _Comparison:
         found.sort(key=lambda placed: -placed[1].largest)
         kind: Kind = "dtype" if any(row.kind == "dtype" for _, row in found) else "value"
         total = sum([row.count for _, row in found])
+        size = max(info.elements(left), total)  # a record has several numbers
         whole = self.as_one_row(Difference((), kind, left, right), found)
-        return [(link, replace(row, count=total, _size=0)) for link, row in whole]
+        return [(link, replace(row, count=total, _size=size)) for link, row in whole]
 
     def objects(self, path: list[Any], left: Any, right: Any) -> Visit[Found]:
         """Compare two leaves of one class: by known parts, by ==, or else by their state."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._core.classify import is_container_class, jax_knows
 from .._core.engine.children import child_keys, split
+from .._core.keys import GetAttrKey
 from .._core.nodes import Context, IsLeaf, Node, NodeDef, Options
 from .._core.registry import LEAVES, lookup
 from .._text import SCALARS
@@ -66,6 +67,9 @@ class Level:
     def fields(self) -> tuple[Sequence[Any], list[Any]]:
         """The keys and values that people see. A dataclass has its static and None fields too."""
         _, keys, values = self.nodedef.entries(self.node, self.keys, self.children)
+        declared = [GetAttrKey(name) for name in getattr(type(self.obj), "__match_args__", ())]
+        if not self.is_registered and declared and {*declared} == {*keys}:  # slots come sorted
+            return declared, [values[keys.index(key)] for key in declared]
         return keys, values
 
     def matching(self, other: Any) -> list[Any] | None:

@@ -596,3 +596,11 @@ def test_a_mismatch_names_the_key_or_the_class_that_differs():
         tree_stack([wide, wide | {"z": 0}])
     with pytest.raises(ValueError, match=r"the Tensor f64\[2\], but .* the ndarray f64\[2\]"):
         tree_stack([torch.ones(2).double(), np.ones(2)])
+
+
+def test_equal_numbers_in_an_equinox_record_are_stacked():
+    class Transition(eqx.Module):
+        observation: jax.Array
+        reward: float
+
+    assert tree_stack([Transition(jnp.ones(2), 0.0)] * 3).reward.shape == (3,)

@@ -135,3 +135,23 @@ def test_a_none_is_loaded_into_an_equinox_module_that_was_not_filtered(file):
     pytree.save(Progress(jnp.ones(2), None, 700), file)
     loaded = pytree.load(file, like=Progress(jnp.zeros(2), 1.0, 0))
     assert (loaded.clip, loaded.step) == (None, 700)
+
+
+def test_a_filtered_model_inside_a_module_that_was_not_filtered(file):
+    class Run(eqx.Module):
+        model: eqx.Module
+        step: int
+
+    model = eqx.nn.Dropout(0.25)
+    saved = {"model": eqx.filter(model, eqx.is_array), "step": 5}
+    pytree.save(saved, file)
+    assert pytree.load(file, like=Run(model, 0)) == Run(model, 5)
+
+
+def test_one_nnx_state_serves_as_the_template_of_two(file):
+    saved = [nnx.state(nnx.Linear(2, 3, rngs=nnx.Rngs(seed))) for seed in (0, 0, 1)]
+    like = nnx.state(nnx.eval_shape(lambda: nnx.Linear(2, 3, rngs=nnx.Rngs(2))))
+    loaded = again(saved, file, like=[like] * 3)
+    assert not pytree.tree_diff(loaded, saved) and loaded[0]["kernel"] is not loaded[1]["kernel"]
+    with pytest.raises(ValueError, match="missing from the file"):
+        again({"model": saved[0]}, file, like={"model": like, "ema": like})

@@ -375,7 +375,7 @@ def test_every_mismatch_is_listed_before_any_data_is_read(file):
         "  'extra'",
         "3 different:",
         "  'shape': float64[1] in the template, float64[2] in the file",
-        "  'n': an array in the template, but not in the file",
+        "  'n': an array in the template, but 1 in the file",
         "  'dtype': float32[1] in the template, float64[1] in the file",
         "1 missing from the file:",
         "  'missing'",

@@ -135,3 +135,8 @@ def test_a_text_of_several_lines_is_indented():
 
     assert tree_pformat(Tall(0, 0)) == "top\nbottom"
     assert tree_pformat({"a": [Tall(0, 0)]}) == "{\n  'a': [\n    top\n    bottom,\n  ],\n}"
+
+
+def test_a_record_with_slots_prints_in_the_declared_order():
+    record = dataclasses.make_dataclass("Record", ["z", "a"], slots=True)
+    assert pytree.tree_pformat(record(1, 2)) == "<Record(z=1, a=2)>"
