@@ -234,19 +234,23 @@ DIFFERENCES = {
         r"\[\{False\}, \{False\}, \{False\}\]",
         r"\[\{True\}, \{True\}, \{False\}\]",
     ),
-    "The same on a class that only JAX knows, such as an Equinox module": (
+    "`tree_map_only` on a class that only JAX knows, such as an Equinox module": (
         lambda L: L.tree_map_only(torch.Tensor, to_meta, Block(torch.ones(1), None)).weight.device,
         "cpu",
         "meta",
     ),
-    "`tree_all_only` or `tree_any_only` on one": (nan_is_seen, r"\{False\}", r"\{True\}"),
-    "One whose copy would refer to the original": (map_with_a_closure, "True", "TypeError.*'get'"),
+    "`tree_all_only` or `tree_any_only` on either kind": (nan_is_seen, r"\{False\}", r"\{True\}"),
+    "`tree_map_only` on an unregistered object whose copy would refer to the original": (
+        map_with_a_closure,
+        "True",
+        "TypeError.*'get'",
+    ),
     "`tree_map_` or `tree_map_only_` on tied tensors": (
         lambda L: halved_ties(L) + flags_on_ties(L),
         r"\[0.25, 0.25, 0.25, True, True\]",
         r"\[0.5, 0.5, 0.25, True, True\]",
     ),
-    "A write by those to views that partly overlap": (
+    "A map in place that writes to views that partly overlap": (
         halved_overlap,
         r"\(\[0.5, 0.25, 0.5\]",
         r"\(\[1.0, 1.0, 1.0\], .ValueError.*\['a'\].*\['b'\].*keep_ties=False",
@@ -271,7 +275,11 @@ DIFFERENCES = {
         "2.0",
         "4.0",
     ),
-    "One that writes into a tensor": (rebuilt_in_place, r"\(2.0, ", r"\(4.0, .ValueError"),
+    "A `__post_init__` that writes into a tensor": (
+        rebuilt_in_place,
+        r"\(2.0, ",
+        r"\(4.0, .ValueError",
+    ),
     "A namedtuple's own `__new__`": (lambda L: rebuilt(L, Halved(8, 0)).x, "2.0", "4.0"),
     "A dataclass's `__post_init__`": (
         lambda L: rebuilt_image(L, pytree.dataclass if L is pytree else L.register_dataclass),
