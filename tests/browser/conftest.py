@@ -63,7 +63,8 @@ def visit(browser, site):
         route.abort()
 
     def open_page(name, root=site, errors_allowed=False, **options):
-        contexts.append(browser.new_context(**options))
+        # During a smooth scroll, a button can move from under a click.
+        contexts.append(browser.new_context(**{"reduced_motion": "reduce"} | options))
         contexts[-1].route(lambda url: not url.startswith((root, "data:")), refuse)
         page = contexts[-1].new_page()
         if not errors_allowed:

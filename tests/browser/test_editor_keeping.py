@@ -167,7 +167,7 @@ def test_undo_does_not_carry_text_from_a_link_into_the_same_code_of_ones_own(vis
 def test_a_link_opens_at_its_cell_ready_to_run(options, visit, site):
     sender = open_without_python(visit("tutorials/specs.html", **CLIPBOARD))
     write(sender, "Your answer 2", "3.0")
-    page = visit(share(sender).removeprefix(site), **options)
+    page = visit(share(sender).removeprefix(site), reduced_motion="no-preference", **options)
     expect(button(page, "Check your answer 2")).to_be_in_viewport()
     expect(status(page)).to_be_in_viewport()
     expect(status(page)).to_contain_text("came from a link")

@@ -152,7 +152,7 @@ ACTIONS = {
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_actions_lose_nothing(seed, visit):
-    page, links = open_without_python(visit(PAGE, reduced_motion="reduce", **CLIPBOARD)), {}
+    page, links = open_without_python(visit(PAGE, **CLIPBOARD)), {}
     for name, cell in zip(["first", "second"], CELLS, strict=True):
         write(page, cell, f"#{name};")
         links[name] = share(page)

@@ -153,7 +153,7 @@ def test_a_snippet_is_prose_and_not_the_labels_of_a_chart(visit):
 
 @pytest.mark.parametrize("query", ["map_structure_up_to", "jax.tree.broadcast"])
 def test_a_row_in_a_closed_tab_is_brought_into_view(query, visit):
-    page = visit(f"search.html?q={query}")
+    page = visit(f"search.html?q={query}", reduced_motion="no-preference")
     page.locator("ul.search a").first.click()
     expect(page.locator("tr:target")).to_contain_text(query)
     expect(page.locator("tr:target")).to_be_in_viewport()
