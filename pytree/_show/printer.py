@@ -103,7 +103,9 @@ def _wrapped(opening: str, texts: list[Any], closing: str, depth: int, width: in
     for text in texts:
         pieces += inner, text.replace("\n", inner) if type(text) is str else text.pieces, ","
     pieces += "\n", indent, closing.lstrip(",")
-    return _Lines(pieces, line if len(line) <= width else "\n")
+    return _Lines(
+        ["".join(pieces)] if joined is texts else pieces, line if len(line) <= width else "\n"
+    )
 
 
 def _joined(pieces: list[Any]) -> str:
