@@ -59,7 +59,7 @@ def leads(results):
 
 def costs(results):
     rows = [
-        (measure, f"{_number(100 * cost)}%" if "share" in measure.lower() else _times(cost))
+        (measure, f"{_number(100 * cost)}%" if "share of" in measure.lower() else _times(cost))
         for measure, cost in results["costs"].items()
     ]
     return _table(("Measure", "Cost"), rows)
