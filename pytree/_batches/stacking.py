@@ -285,7 +285,9 @@ def _differ(what: str, path: list[Any], values: Sequence[Any], number: int) -> E
     if texts[0] == texts[1]:  # as for arrays of two libraries
         texts = [f"the {class_name(side)} {describe(side)}" for side in sides]
     cause = f"The {what} differ: trees[0] has {texts[0]}, but trees[{number}] has {texts[1]}."
-    if all(isinstance(side, Mapping) for side in sides) and (keys := {*sides[0]} ^ {*sides[1]}):
+    are_mappings = all(isinstance(side, Mapping) for side in sides)
+    # By `keys`, as a TensorDict itself iterates over its rows.
+    if are_mappings and (keys := {*sides[0].keys()} ^ {*sides[1].keys()}):
         cause += f" Only one has {listed(sorted(map(describe, keys)), 3)}."
     return _refusal(cause, path, "Pad them" if what == "shapes" else "Make them alike")
 

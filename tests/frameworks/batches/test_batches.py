@@ -604,3 +604,10 @@ def test_equal_numbers_in_an_equinox_record_are_stacked():
         reward: float
 
     assert tree_stack([Transition(jnp.ones(2), 0.0)] * 3).reward.shape == (3,)
+
+
+def test_tensordicts_of_two_sizes_are_refused_by_their_shapes():
+    samples = [tensordict.TensorDict({"x": torch.ones(n)}, [n]) for n in (2, 3)]
+    with pytest.raises(ValueError, match="The shapes differ") as caught:
+        tree_stack(samples)
+    assert "Only one has" not in str(caught.value)
