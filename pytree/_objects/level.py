@@ -67,8 +67,9 @@ class Level:
     def fields(self) -> tuple[Sequence[Any], list[Any]]:
         """The keys and values that people see. A dataclass has its static and None fields too."""
         _, keys, values = self.nodedef.entries(self.node, self.keys, self.children)
-        declared = [GetAttrKey(name) for name in getattr(type(self.obj), "__match_args__", ())]
-        if not self.is_registered and declared and {*declared} == {*keys}:  # slots come sorted
+        names = () if self.is_registered else getattr(type(self.obj), "__match_args__", ())
+        declared = [GetAttrKey(name) for name in names]
+        if declared and {*declared} == {*keys}:  # slots come sorted
             return declared, [values[keys.index(key)] for key in declared]
         return keys, values
 
